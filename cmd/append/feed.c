@@ -1,0 +1,181 @@
+#include "append/feed.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "cli/progress.h"
+
+/* A record's tag is its input's number above its line's. */
+#define LINE_BITS 44
+#define FIRST_LINE_LIMIT (1 * TANK_MIB)
+#define PIPE_SIZE (1 << 20)
+
+static bool is_standard_input(const char *path)
+{
+	return strcmp(path, "-") == 0;
+}
+
+static const char *name_of(const struct tank_feed *feed, int input)
+{
+	if (input >= feed->path_count)
+		return "--message";
+	return is_standard_input(feed->paths[input]) ? "standard input" : feed->paths[input];
+}
+
+int tank_feed_check_inputs(const struct tank_feed *feed, struct tank_err *err)
+{
+	struct stat st;
+
+	for (int i = 0; i < feed->path_count; i++) {
+		const char *path = feed->paths[i];
+
+		if (is_standard_input(path))
+			continue;
+		if (stat(path, &st) || faccessat(AT_FDCWD, path, R_OK, AT_EACCESS))
+			return tank_fail(err, errno, "%s", path);
+		if (S_ISDIR(st.st_mode))
+			return tank_fail(err, EISDIR, "%s", path);
+	}
+	return 0;
+}
+
+static int fail_at_line(const struct tank_feed *feed, int64_t line, struct tank_err *err)
+{
+	/* A write that fails concerns earlier lines, which tank_feed_explain_failure names. */
+	if (tank_writer_tally(feed->writer).has_failed)
+		return -1;
+	if (feed->terminator == TANK_NO_TERMINATOR || !feed->path_count)
+		return tank_fail_in(err, "%s", name_of(feed, feed->input));
+	return tank_fail_in(err, "%s: line %" PRId64, name_of(feed, feed->input), line);
+}
+
+static inline int add_line(struct tank_feed *feed, struct tank_bytes line, int64_t now,
+			   struct tank_err *err)
+{
+	int64_t number = feed->lines.number;
+	uint64_t tag = (uint64_t)feed->input << LINE_BITS | (uint64_t)number;
+	int partition = feed->partition;
+	struct tank_record record;
+	int rc = number == 1 ? tank_parser_check_start(&feed->parser, line, err) : 0;
+
+	if (rc == 0)
+		rc = tank_parser_parse(&feed->parser, line, now, &record, &partition, err);
+	if (rc > 0)
+		rc = tank_writer_add(feed->writer, &record, partition, tag, err);
+	return rc < 0 ? fail_at_line(feed, number, err) : 0;
+}
+
+int tank_feed_value(struct tank_feed *feed, struct tank_bytes value, struct tank_err *err)
+{
+	feed->lines.number++;
+	return add_line(feed, value, tank_now(), err);
+}
+
+/* An endless line must be refused before it has filled the memory. */
+static int check_partial_line(struct tank_feed *feed, struct tank_err *err)
+{
+	size_t len = tank_lines_partial(&feed->lines);
+
+	if (len <= TANK_MAX(feed->line_limit, FIRST_LINE_LIMIT))
+		return 0;
+	size_t record_limit = tank_writer_record_limit(feed->writer);
+	feed->line_limit = tank_parser_line_limit(&feed->parser, record_limit);
+	if (len <= feed->line_limit)
+		return 0;
+	tank_fail(err, 0, "the record is over message.max.bytes (%zu)", record_limit);
+	return fail_at_line(feed, feed->lines.number + 1, err);
+}
+
+static int add_buffered_lines(struct tank_feed *feed, struct tank_err *err)
+{
+	int64_t now = tank_now();
+	struct tank_bytes line;
+
+	while (tank_lines_next(&feed->lines, &line) || tank_lines_last(&feed->lines, &line))
+		if (add_line(feed, line, now, err))
+			return -1;
+	return check_partial_line(feed, err);
+}
+
+static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
+{
+	const char *name = name_of(feed, feed->input);
+	struct tank_lines *lines = &feed->lines;
+	struct stat st;
+	bool is_file = fstat(fd, &st) == 0 && S_ISREG(st.st_mode), is_widened = is_file;
+
+	tank_lines_start(lines, fd, feed->terminator);
+	for (int64_t done = 0; !lines->is_at_end;) {
+		/* A file never pauses, and the writer sees to its syncs at each round. */
+		if (!is_file && tank_writer_wait(feed->writer, fd, err))
+			return -1;
+		if (tank_stop_signal())
+			break;
+		size_t held = tank_lines_partial(lines);
+		if (tank_lines_read(lines)) {
+			tank_fail(err, errno, "read");
+			return fail_at_line(feed, lines->number + 1, err);
+		}
+		done += (int64_t)(tank_lines_partial(lines) - held);
+		if (add_buffered_lines(feed, err))
+			return -1;
+		if (is_file)
+			tank_progress(name, done, st.st_size);
+		/* For bulk input only: wide pipes count against a limit that the user's processes
+		 * share. */
+		if (!is_widened && done > PIPE_SIZE) {
+			is_widened = true;
+			fcntl(fd, F_SETPIPE_SZ, PIPE_SIZE);
+		}
+	}
+	if (tank_lines_partial(lines) && !is_file)
+		tank_warn("%s: line %" PRId64 " was not complete, and is not stored", name,
+			  lines->number + 1);
+	return 0;
+}
+
+int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err)
+{
+	for (; feed->input < feed->path_count && !tank_stop_signal(); feed->input++) {
+		const char *path = feed->paths[feed->input];
+		/* O_NONBLOCK: a FIFO with no writer yet must not hold back the records already
+		 * read. */
+		int fd = is_standard_input(path) ? dup(STDIN_FILENO) :
+						   open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+		if (fd < 0)
+			return tank_fail(err, errno, "%s: open", name_of(feed, feed->input));
+		int rc = add_input(feed, fd, err);
+		close(fd);
+		if (rc)
+			return -1;
+	}
+	return 0;
+}
+
+void tank_feed_explain_failure(const struct tank_feed *feed, struct tank_err *err)
+{
+	struct tank_tally tally = tank_writer_tally(feed->writer);
+	bool is_one = tally.stored == 1;
+
+	if (tally.has_unstored && feed->path_count)
+		tank_err_append(err, "; stopped at line %" PRIu64 " of %s",
+				tally.first_unstored & ((UINT64_C(1) << LINE_BITS) - 1),
+				name_of(feed, (int)(tally.first_unstored >> LINE_BITS)));
+	tank_err_append(err, "; %" PRId64 " record%s %s", tally.stored, is_one ? "" : "s",
+			tally.has_sync_failed ? "written, but not known to be on the disk" :
+						"stored");
+	if (tally.has_unstored && tally.stored && tally.last_stored > tally.first_unstored)
+		tank_err_append(err,
+				", some of them from later lines that went to other partitions");
+}
+
+void tank_feed_free(struct tank_feed *feed)
+{
+	tank_parser_free(&feed->parser);
+	tank_lines_free(&feed->lines);
+}

@@ -1,0 +1,32 @@
+/* Feeds the lines of files to a writer, and says how far it got when it has to stop. */
+#ifndef TANK_APPEND_FEED_H
+#define TANK_APPEND_FEED_H
+
+#include "log/writer.h"
+#include "text/lines.h"
+#include "text/parser.h"
+
+/* The caller sets the first group. */
+struct tank_feed {
+	struct tank_writer *writer;
+	struct tank_parser parser;
+	int partition;
+	int terminator;
+	char **paths; /* "-" is standard input */
+	int path_count;
+
+	struct tank_lines lines;
+	int input;	   /* which of the paths is being read */
+	size_t line_limit; /* rises as far as the config allows once a line needs it */
+};
+
+/* Fails for an input that is missing or a directory, so that a typing error stores nothing. */
+int tank_feed_check_inputs(const struct tank_feed *feed, struct tank_err *err);
+/* Adds every input, until the end, a stop request, or a failure that names the line. */
+int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err);
+int tank_feed_value(struct tank_feed *feed, struct tank_bytes value, struct tank_err *err);
+/* Adds to a failure how many records are stored, and from which line on they are not. */
+void tank_feed_explain_failure(const struct tank_feed *feed, struct tank_err *err);
+void tank_feed_free(struct tank_feed *feed);
+
+#endif

@@ -1,0 +1,252 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "append/feed.h"
+#include "base/stop.h"
+#include "cli/cli.h"
+#include "log/admin.h"
+#include "text/escape.h"
+
+enum {
+	WHOLE = TANK_LONG_ONLY,
+	KEEP_PARTITION,
+	KEY_FIELD,
+	TIMESTAMP,
+	SPREAD,
+	CREATE,
+	COMPRESS,
+	NO_SYNC,
+	RECEIPT,
+};
+
+static const struct tank_option options[] = {
+	{ 'z', "zero-terminated", NULL, "records end with NUL, not newline" },
+	{ WHOLE, "whole", NULL, "each file is one record" },
+	{ 'm', "message", "VALUE", "store VALUE, and read no input; repeatable" },
+	{ 'J', "json", NULL, "lines are envelopes from tank-cat -J or kcat -J" },
+	{ KEEP_PARTITION, "keep-partition", NULL, "use each envelope's partition" },
+	{ 'k', "key", "KEY", "give every record this key" },
+	{ 'K', "key-delimiter", "DELIM", "the key is what precedes the first DELIM" },
+	{ KEY_FIELD, "key-field", "NAME", "the key is this top-level JSON field" },
+	{ 'Z', "tombstones", NULL, "store an empty value as null" },
+	{ 'H', "header", "NAME=VALUE", "add a header to every record; repeatable" },
+	{ TIMESTAMP, "timestamp", "TIME", "stamp every record with TIME, not now" },
+	{ 'p', "partition", "N", "store in this partition, whatever the key" },
+	{ SPREAD, "spread", NULL, "deal records with no key round the partitions" },
+	{ CREATE, "create", NULL, "make the topic if it is missing" },
+	{ COMPRESS, "compress", "CODEC", "none, gzip, snappy, lz4 or zstd" },
+	{ NO_SYNC, "no-sync", NULL, "do not wait for the disk" },
+	{ RECEIPT, "receipt", NULL, "print 'partition first last' once synced" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-append",
+	.usage = "[OPTION]... TOPIC [FILE...]",
+	.summary = "Store each line of the files, or of standard input, as a record.",
+	.options = options,
+	.example = "tank-append logs /var/log/dpkg.log\ntank-append users -k alice -m admin",
+};
+
+struct append {
+	struct tank_feed feed;
+	struct tank_writer_options writing;
+	struct tank_names messages;
+	bool create;
+	int framings, keyings, routings; /* options given of each kind, of which one is allowed */
+	struct tank_dir root;
+};
+
+static void print_receipt(void *unused, const struct tank_receipt *receipt)
+{
+	(void)unused;
+	printf("%d %" PRId64 " %" PRId64 "\n", receipt->partition, receipt->first, receipt->last);
+	fflush(stdout);
+}
+
+static void add_header(struct tank_parser *parser, const char *argument)
+{
+	const char *equals = strchr(argument, '=');
+	struct tank_header header = { .name = tank_bytes_of(argument) };
+
+	if (equals == argument || !*argument)
+		tank_cli_usage_error("--header: '%s' has no name", argument);
+	/* A name alone has a null value, as with kcat. */
+	if (equals) {
+		header.name.len = (size_t)(equals - argument);
+		header.value = tank_bytes_of(equals + 1);
+	}
+	tank_headers_add(&parser->headers, header);
+}
+
+static void take_record_option(struct append *append, int key, const char *argument)
+{
+	struct tank_parser *parser = &append->feed.parser;
+
+	append->keyings += key == 'k' || key == 'K' || key == KEY_FIELD;
+	switch (key) {
+	case 'J':
+		parser->is_json = true;
+		break;
+	case KEEP_PARTITION:
+		parser->keeps_partition = true;
+		break;
+	case 'k':
+		parser->key = tank_bytes_of(argument);
+		break;
+	case 'K':
+		if (!*argument)
+			tank_cli_usage_error("--key-delimiter: it is empty");
+		tank_escape_parse(&parser->key_delimiter, argument);
+		break;
+	case KEY_FIELD:
+		parser->key_field = tank_bytes_of(argument);
+		break;
+	case 'Z':
+		parser->empty_is_null = true;
+		break;
+	case 'H':
+		add_header(parser, argument);
+		break;
+	default:
+		parser->timestamp = tank_cli_time();
+		parser->has_timestamp = true;
+		if (parser->timestamp < 0)
+			tank_cli_usage_error("--timestamp: '%s' is before 1970", argument);
+	}
+}
+
+static void take_option(struct append *append, int key, const char *argument)
+{
+	struct tank_err err;
+
+	append->routings += key == 'p' || key == SPREAD || key == KEEP_PARTITION;
+	switch (key) {
+	case 'z':
+	case WHOLE:
+		append->feed.terminator = key == 'z' ? 0 : TANK_NO_TERMINATOR;
+		append->framings++;
+		break;
+	case 'm':
+		tank_cli_check_option(tank_names_add(&append->messages, argument, &err), &err);
+		break;
+	case 'p':
+		append->feed.partition = (int)tank_cli_int(0, TANK_PARTITIONS_MAX - 1);
+		break;
+	case SPREAD:
+		append->writing.spread = true;
+		break;
+	case CREATE:
+		append->create = true;
+		break;
+	case COMPRESS:
+		tank_cli_check_option(tank_codec_parse(argument, &append->writing.codec, &err),
+				      &err);
+		append->writing.has_codec = true;
+		break;
+	case NO_SYNC:
+		append->writing.no_sync = true;
+		break;
+	case RECEIPT:
+		append->writing.on_receipt = print_receipt;
+		break;
+	default:
+		take_record_option(append, key, argument);
+	}
+}
+
+static void parse_options(struct append *append)
+{
+	static char dash[] = "-", *standard_input[] = { dash };
+	struct tank_feed *feed = &append->feed;
+	const char *argument;
+
+	feed->partition = TANK_ANY_PARTITION;
+	feed->terminator = '\n';
+	for (int key; (key = tank_cli_option(&argument));)
+		take_option(append, key, argument);
+	if (!tank_cli.operand_count)
+		tank_cli_usage_error("name a topic");
+	if (append->framings + (append->messages.count > 0) > 1)
+		tank_cli_usage_error("give only one of --zero-terminated, --whole and --message");
+	if (append->keyings > 1)
+		tank_cli_usage_error("give only one of --key, --key-delimiter and --key-field");
+	if (append->routings > 1)
+		tank_cli_usage_error("give only one of --partition, --spread and --keep-partition");
+	if (feed->parser.keeps_partition && !feed->parser.is_json)
+		tank_cli_usage_error("--keep-partition needs --json");
+	if (feed->parser.is_json && feed->parser.key_delimiter.len)
+		tank_cli_usage_error("give only one of --json and --key-delimiter");
+	if (append->messages.count && tank_cli.operand_count > 1)
+		tank_cli_usage_error("--message reads no files, but '%s' was given",
+				     tank_cli.operands[1]);
+	feed->paths = tank_cli.operand_count > 1 ? tank_cli.operands + 1 : standard_input;
+	feed->path_count = append->messages.count ? 0 : TANK_MAX(tank_cli.operand_count - 1, 1);
+}
+
+static int open_writer(struct append *append, struct tank_err *err)
+{
+	const struct tank_config_changes none = { 0 };
+	const char *topic = tank_cli.operands[0];
+	struct tank_feed *feed = &append->feed;
+
+	if (tank_root_open(tank_cli.dir, append->create, &append->root, err))
+		return -1;
+	if (append->create && !tank_dir_has(&append->root, topic) &&
+	    tank_topic_create(&append->root, topic, TANK_MAX(feed->partition + 1, 1), &none, err) &&
+	    err->code != EEXIST)
+		return -1;
+	if (tank_writer_open(&append->root, topic, &append->writing, &feed->writer, err)) {
+		if (err->code == ENOENT)
+			tank_err_append(err, "; make it with tank-mktopic, or pass --create");
+		return -1;
+	}
+	if (feed->partition == TANK_ANY_PARTITION)
+		return 0;
+	return tank_topic_check_partition(tank_writer_topic(feed->writer), feed->partition, err);
+}
+
+static void store(struct append *append)
+{
+	struct tank_feed *feed = &append->feed;
+	struct tank_err err, later;
+	int rc = tank_feed_inputs(feed, &err);
+
+	for (size_t i = 0; rc == 0 && i < append->messages.count; i++)
+		rc = tank_feed_value(feed, tank_bytes_of(append->messages.items[i]), &err);
+	if (tank_writer_finish(feed->writer, &later)) {
+		if (rc)
+			tank_cli_report(&err);
+		err = later;
+		rc = -1;
+	}
+	if (rc) {
+		tank_feed_explain_failure(feed, &err);
+		tank_cli_report(&err);
+	} else {
+		tank_explain("%s: %" PRId64 " records stored", tank_cli.operands[0],
+			     tank_writer_tally(feed->writer).stored);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static struct append append;
+	struct tank_err err;
+
+	tank_cli_start(&command, argc, argv);
+	parse_options(&append);
+	if (tank_feed_check_inputs(&append.feed, &err) || open_writer(&append, &err))
+		tank_cli_die(&err);
+	tank_stop_catch();
+	signal(SIGPIPE, SIG_IGN); /* a reader of receipts that goes away must not cost records */
+	store(&append);
+	tank_cli_die_if_stopped();
+	tank_writer_close(append.feed.writer);
+	tank_feed_free(&append.feed);
+	tank_names_free(&append.messages);
+	tank_dir_close(&append.root);
+	return tank_cli_finish();
+}

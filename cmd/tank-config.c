@@ -1,0 +1,160 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/cli.h"
+#include "cli/table.h"
+#include "log/admin.h"
+#include "log/partition.h"
+
+enum {
+	UNSET = TANK_LONG_ONLY,
+	VALUE
+};
+
+static const struct tank_option options[] = {
+	{ 'p', "partition", "N", "that partition's settings, not the topic's" },
+	{ UNSET, "unset", "KEY", "take KEY out of the file; repeatable" },
+	{ VALUE, "value", NULL, "print only the values, one a line" },
+	{ 'J', "json", NULL, "print JSON Lines" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-config",
+	.usage = "TOPIC [-p N] [KEY | KEY=VALUE | --unset KEY]...",
+	.summary = "Show a topic's settings and where each comes from, or change them.",
+	.options = options,
+	.example = "tank-config logs log.retention.secs=30days compression.type=zstd",
+};
+
+static const struct tank_column columns[] = {
+	{ "KEY", "key", false },
+	{ "VALUE", "value", false },
+	{ "SOURCE", "source", false },
+	{ 0 },
+};
+
+struct request {
+	int partition;
+	struct tank_config_changes changes;
+	TANK_ARRAY(enum tank_key) shown;
+	bool is_json, is_bare;
+};
+
+static int show_key(struct request *request, enum tank_key key, struct tank_err *err)
+{
+	enum tank_key *slot = tank_array_add(&request->shown);
+
+	if (!slot)
+		return tank_fail_memory(err);
+	*slot = key;
+	return 0;
+}
+
+static int parse_operands(struct request *request, struct tank_err *err)
+{
+	enum tank_key key;
+
+	for (int i = 1; i < tank_cli.operand_count; i++) {
+		const char *operand = tank_cli.operands[i];
+
+		if (strchr(operand, '=') ?
+			    tank_config_changes_set(&request->changes, operand, err) :
+			    tank_key_find(operand, &key, err) || show_key(request, key, err))
+			return -1;
+	}
+	if (!request->changes.count && !request->shown.count)
+		for (key = 0; key < TANK_KEY_COUNT; key++)
+			if (show_key(request, key, err))
+				return -1;
+	return 0;
+}
+
+static void parse_options(struct request *request)
+{
+	const char *argument;
+	struct tank_err err;
+
+	for (int key; (key = tank_cli_option(&argument));)
+		if (key == 'p')
+			request->partition = (int)tank_cli_int(0, TANK_PARTITIONS_MAX - 1);
+		else if (key == UNSET)
+			tank_cli_check_option(
+				tank_config_changes_unset(&request->changes, argument, &err), &err);
+		else if (key == VALUE)
+			request->is_bare = true;
+		else
+			request->is_json = true;
+	if (!tank_cli.operand_count)
+		tank_cli_usage_error("name a topic");
+	if (request->is_bare && request->is_json)
+		tank_cli_usage_error("give only one of --value and --json");
+	if (parse_operands(request, &err))
+		tank_cli_die(&err);
+}
+
+static int read_config(const struct tank_topic *topic, int partition, struct tank_config *config,
+		       struct tank_spellings *spellings, struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	int rc = tank_topic_config(topic, TANK_WARN_UNKNOWN, config, spellings, err);
+
+	if (rc == 0 && partition >= 0)
+		rc = tank_partition_open(&part, err) ?
+			     -1 :
+			     tank_config_read(&part.dir, TANK_FROM_PARTITION, TANK_WARN_UNKNOWN,
+					      config, spellings, err);
+	tank_partition_close(&part);
+	return rc;
+}
+
+static int run(const struct tank_topic *topic, const struct request *request, struct tank_err *err)
+{
+	static const char *const origins[] = { "default", "topic", "partition" };
+	struct tank_table table = { .columns = columns, .is_json = request->is_json };
+	struct tank_spellings spellings;
+	struct tank_config config;
+
+	if (request->partition >= 0 && tank_topic_check_partition(topic, request->partition, err))
+		return -1;
+	if (request->changes.count &&
+	    tank_topic_configure(topic, request->partition, &request->changes, err))
+		return -1;
+	/* Also after a change, which may have mended only one of the file's bad lines. */
+	if (read_config(topic, request->partition, &config, &spellings, err))
+		return request->changes.count ? tank_fail_in(err, "changed, but still wrong") : -1;
+	for (size_t i = 0; i < request->shown.count; i++) {
+		enum tank_key key = request->shown.items[i];
+
+		if (request->is_bare) {
+			puts(spellings.of[key]);
+			continue;
+		}
+		tank_table_text(&table, tank_key_name(key));
+		tank_table_text(&table, spellings.of[key]);
+		tank_table_text(&table, origins[config.origins[key]]);
+	}
+	tank_table_finish(&table);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	static struct request request = { .partition = -1 };
+	struct tank_topic topic;
+	struct tank_dir root;
+	struct tank_err err;
+
+	tank_cli_start(&command, argc, argv);
+	parse_options(&request);
+	if (tank_root_open(tank_cli.dir, false, &root, &err))
+		tank_cli_die(&err);
+	if (tank_topic_open(&root, tank_cli.operands[0], &topic, &err) ||
+	    run(&topic, &request, &err))
+		tank_cli_report(&err);
+	tank_topic_close(&topic);
+	tank_dir_close(&root);
+	free(request.changes.items);
+	free(request.shown.items);
+	return tank_cli_finish();
+}

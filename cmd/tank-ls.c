@@ -1,0 +1,159 @@
+#include "cli/cli.h"
+#include "cli/table.h"
+#include "log/summary.h"
+
+enum {
+	SEGMENTS = TANK_LONG_ONLY
+};
+
+static const struct tank_option options[] = {
+	{ SEGMENTS, "segments", NULL, "list the segment files" },
+	{ 'J', "json", NULL, "print JSON Lines" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-ls",
+	.usage = "[--segments] [-J] [TOPIC...]",
+	.summary = "List the topics, or the partitions or segments of those named.",
+	.options = options,
+	.example = "tank-ls logs --segments",
+};
+
+enum level {
+	OF_TOPICS,
+	OF_PARTITIONS,
+	OF_SEGMENTS
+};
+
+static const struct tank_column topic_columns[] = {
+	{ "TOPIC", "topic", false },	{ "PARTITIONS", "partitions", true },
+	{ "OFFSETS", "offsets", true }, { "SEGMENTS", "segments", true },
+	{ "BYTES", "bytes", true },	{ "APPENDED", "appended", false },
+	{ "FORMAT", "format", false },	{ 0 },
+};
+
+static const struct tank_column partition_columns[] = {
+	{ "TOPIC", "topic", false },
+	{ "PARTITION", "partition", true },
+	{ "START", "start", true },
+	{ "END", "end", true },
+	{ "SEGMENTS", "segments", true },
+	{ "BYTES", "bytes", true },
+	{ "APPENDED", "appended", false },
+	{ "FORMAT", "format", false },
+	{ 0 },
+};
+
+static const struct tank_column segment_columns[] = {
+	{ "TOPIC", "topic", false },   { "PARTITION", "partition", true },
+	{ "START", "start", true },    { "END", "end", true },
+	{ "BYTES", "bytes", true },    { "APPENDED", "appended", false },
+	{ "FORMAT", "format", false }, { "FILE", "file", false },
+	{ NULL, "active", false },     { 0 },
+};
+
+static void add_range(struct tank_table *table, const struct tank_partition *part,
+		      const struct tank_summary *summary)
+{
+	tank_table_text(table, part->topic->name);
+	tank_table_int(table, part->number);
+	tank_table_int(table, summary->start);
+	tank_table_int(table, summary->end);
+}
+
+static void add_storage(struct tank_table *table, const struct tank_summary *summary)
+{
+	tank_table_size(table, summary->bytes);
+	tank_table_time(table, summary->appended);
+	tank_table_text(table, summary->format ? summary->format->name : NULL);
+}
+
+static void list_segments(struct tank_table *table, const struct tank_partition *part, int64_t end)
+{
+	struct tank_summary summary;
+	struct tank_err err;
+
+	for (size_t i = 0; i < part->segments.count; i++) {
+		int found = tank_summarize_segment(part, i, end, &summary, &err);
+
+		if (found < 0)
+			tank_cli_report(&err);
+		if (found <= 0)
+			continue;
+		add_range(table, part, &summary);
+		add_storage(table, &summary);
+		tank_table_text(table, part->segments.items[i].name);
+		tank_table_bool(table, i + 1 == part->segments.count);
+	}
+}
+
+static void list_topic(struct tank_table *table, enum level level, const struct tank_topic *topic)
+{
+	struct tank_summary total = { 0 }, summary;
+	struct tank_err err;
+	int64_t offsets = 0;
+
+	for (int number = 0; number < topic->partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+
+		if (tank_summarize_partition(&part, &summary, &err)) {
+			tank_cli_report(&err);
+		} else if (level == OF_TOPICS) {
+			tank_summary_add(&total, &summary);
+			offsets += summary.end - summary.start;
+		} else if (level == OF_PARTITIONS) {
+			add_range(table, &part, &summary);
+			tank_table_int(table, summary.segments);
+			add_storage(table, &summary);
+		} else {
+			list_segments(table, &part, summary.end);
+		}
+		tank_partition_close(&part);
+	}
+	if (level != OF_TOPICS)
+		return;
+	tank_table_text(table, topic->name);
+	tank_table_int(table, topic->partitions);
+	tank_table_int(table, offsets);
+	tank_table_int(table, total.segments);
+	add_storage(table, &total);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct tank_column *const columns[] = { topic_columns, partition_columns,
+							     segment_columns };
+	struct tank_table table = { 0 };
+	struct tank_names names = { 0 };
+	enum level level = OF_TOPICS;
+	struct tank_topic topic;
+	const char *argument;
+	struct tank_dir root;
+	struct tank_err err;
+
+	tank_cli_start(&command, argc, argv);
+	for (int key; (key = tank_cli_option(&argument));)
+		if (key == SEGMENTS)
+			level = OF_SEGMENTS;
+		else
+			table.is_json = true;
+	if (level == OF_TOPICS && tank_cli.operand_count)
+		level = OF_PARTITIONS;
+	table.columns = columns[level];
+	if (tank_root_open(tank_cli.dir, false, &root, &err))
+		tank_cli_die(&err);
+	if (tank_root_choose(&root, tank_cli.operands, tank_cli.operand_count, &names, &err))
+		tank_cli_report(&err);
+	for (size_t i = 0; i < names.count; i++) {
+		if (tank_topic_open(&root, names.items[i], &topic, &err))
+			tank_cli_report(&err);
+		else
+			list_topic(&table, level, &topic);
+		tank_topic_close(&topic);
+	}
+	tank_table_finish(&table);
+	tank_names_free(&names);
+	tank_dir_close(&root);
+	return tank_cli_finish();
+}

@@ -1,0 +1,181 @@
+#include "base/clock.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/buf.h"
+
+int64_t tank_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return tank_timespec_ms(now);
+}
+
+int64_t tank_monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (int64_t)now.tv_sec * 1000 * TANK_MILLION + now.tv_nsec;
+}
+
+/* Takes one of `separators` (none if empty), then exactly `width` digits. */
+static bool take_field(const char **text, const char *separators, int width, int *out)
+{
+	const char *at = *text;
+	int value = 0;
+
+	if (*separators && (!*at || !strchr(separators, *at++)))
+		return false;
+	for (; width > 0; width--, at++) {
+		if (!isdigit((unsigned char)*at))
+			return false;
+		value = value * 10 + (*at - '0');
+	}
+	*out = value;
+	*text = at;
+	return true;
+}
+
+static int take_milliseconds(const char **text)
+{
+	int ms = 0;
+
+	/* date --iso-8601=ns writes a comma. */
+	if ((**text != '.' && **text != ',') || !isdigit((unsigned char)(*text)[1]))
+		return 0;
+	++*text;
+	for (int weight = 100; isdigit((unsigned char)**text); ++*text, weight /= 10)
+		ms += (**text - '0') * weight;
+	return ms;
+}
+
+static bool parse_zone(const char *at, int *seconds_east)
+{
+	int hours, minutes = 0, sign;
+
+	at += *at == ' ';
+	*seconds_east = 0;
+	if (strcasecmp(at, "Z") == 0 || strcasecmp(at, "UTC") == 0)
+		return true;
+	sign = *at == '-' ? -1 : 1;
+	if (!take_field(&at, "+-", 2, &hours))
+		return false;
+	if (*at && !take_field(&at, *at == ':' ? ":" : "", 2, &minutes))
+		return false;
+	*seconds_east = sign * (hours * 3600 + minutes * 60);
+	return !*at && hours < 24 && minutes < 60;
+}
+
+static bool parse_calendar(const char *at, int64_t *out)
+{
+	struct tm tm = { .tm_isdst = -1 };
+	int ms = 0, seconds_east = 0;
+
+	if (!take_field(&at, "", 4, &tm.tm_year) || !take_field(&at, "-", 2, &tm.tm_mon) ||
+	    !take_field(&at, "-", 2, &tm.tm_mday))
+		return false;
+	if (take_field(&at, "Tt ", 2, &tm.tm_hour)) {
+		if (!take_field(&at, ":", 2, &tm.tm_min))
+			return false;
+		if (take_field(&at, ":", 2, &tm.tm_sec))
+			ms = take_milliseconds(&at);
+	}
+	if (tm.tm_hour > 23 || tm.tm_min > 59 || tm.tm_sec > 60)
+		return false;
+	tm.tm_year -= 1900;
+	tm.tm_mon--;
+
+	/* timegm turns 30 February into March, which gives such dates away. */
+	struct tm day = { .tm_year = tm.tm_year, .tm_mon = tm.tm_mon, .tm_mday = tm.tm_mday };
+	timegm(&day);
+	if (day.tm_mon != tm.tm_mon || day.tm_mday != tm.tm_mday)
+		return false;
+	if (*at && !parse_zone(at, &seconds_east))
+		return false;
+	*out = ((int64_t)(*at ? timegm(&tm) : mktime(&tm)) - seconds_east) * 1000 + ms;
+	return true;
+}
+
+static bool parse_epoch(const char *at, int64_t *out)
+{
+	int64_t seconds = 0;
+	int digits = 0;
+
+	for (; isdigit((unsigned char)*at) && digits < 15; at++, digits++)
+		seconds = seconds * 10 + (*at - '0');
+	*out = seconds * 1000 + take_milliseconds(&at);
+	return digits && !*at;
+}
+
+static int parse_ago(const char *text, int64_t now, int64_t *out, struct tank_err *err)
+{
+	char duration[128];
+	size_t len = strlen(text);
+	int64_t ago;
+
+	/* A forgotten @ would otherwise quietly mean decades ago. */
+	if (strspn(text, "0123456789") == len && len >= 8)
+		return tank_fail_as(err, TANK_USAGE,
+				    "'%s' is ambiguous: write @%s for Unix seconds, %ss for that "
+				    "long ago, or a date as YYYY-MM-DD",
+				    text, text, text);
+	if (len > 4 && strcasecmp(text + len - 4, " ago") == 0)
+		len -= 4;
+	if (len >= sizeof duration)
+		return tank_fail_as(err, TANK_USAGE, "'%s' is too long for a time", text);
+	snprintf(duration, sizeof duration, "%.*s", (int)len, text);
+	if (tank_parse_duration(duration, &ago, err))
+		return -1;
+	*out = now - ago;
+	return 0;
+}
+
+int tank_parse_time(const char *text, int64_t now, int64_t *out, struct tank_err *err)
+{
+	if (strcasecmp(text, "now") == 0) {
+		*out = now;
+		return 0;
+	}
+	if (*text == '@' ? parse_epoch(text + 1, out) : parse_calendar(text, out))
+		return 0;
+	if (isdigit((unsigned char)*text) && !strpbrk(text, "-:/"))
+		return parse_ago(text, now, out, err);
+	return tank_fail_as(err, TANK_USAGE,
+			    "'%s' is not a time such as 2026-01-31T09:30:00Z, '2026-01-31 09:30', "
+			    "@1769851800 or 90m",
+			    text);
+}
+
+static struct tank_label label_calendar(int64_t ms, bool local)
+{
+	int rest = (int)(ms % 1000 + 1000) % 1000;
+	time_t seconds = (time_t)(ms / 1000 - (ms % 1000 < 0));
+	struct tank_label label;
+	struct tm tm;
+
+	if (!(local ? localtime_r(&seconds, &tm) : gmtime_r(&seconds, &tm))) {
+		snprintf(label.text, sizeof label.text, "@%" PRId64, ms / 1000);
+	} else if (local) {
+		strftime(label.text, sizeof label.text, "%F %T", &tm);
+	} else {
+		size_t len = strftime(label.text, sizeof label.text, "%FT%T", &tm);
+
+		snprintf(label.text + len, sizeof label.text - len, ".%03dZ", rest);
+	}
+	return label;
+}
+
+struct tank_label tank_label_time(int64_t ms)
+{
+	return label_calendar(ms, false);
+}
+
+struct tank_label tank_label_local_time(int64_t ms)
+{
+	return label_calendar(ms, true);
+}

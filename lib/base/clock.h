@@ -1,0 +1,29 @@
+/* Clocks and calendar times. Every time is in milliseconds since 1970 unless its name says not. */
+#ifndef TANK_BASE_CLOCK_H
+#define TANK_BASE_CLOCK_H
+
+#include <time.h>
+
+#include "base/units.h"
+
+int64_t tank_now(void);
+int64_t tank_monotonic_ns(void);
+
+static inline int64_t tank_monotonic_ms(void)
+{
+	return tank_monotonic_ns() / TANK_MILLION;
+}
+
+static inline int64_t tank_timespec_ms(struct timespec time)
+{
+	return (int64_t)time.tv_sec * 1000 + time.tv_nsec / TANK_MILLION;
+}
+
+/* RFC 3339, a local YYYY-MM-DD[ HH:MM[:SS]], @SECONDS, "now", or a duration before `now`. */
+int tank_parse_time(const char *text, int64_t now, int64_t *out, struct tank_err *err);
+/* RFC 3339 in UTC, with milliseconds. */
+struct tank_label tank_label_time(int64_t ms);
+/* YYYY-MM-DD HH:MM:SS in the local zone, which tank_parse_time reads back. */
+struct tank_label tank_label_local_time(int64_t ms);
+
+#endif

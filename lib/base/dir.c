@@ -1,0 +1,216 @@
+#include "base/dir.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
+
+enum entry_kind {
+	NEW_FILE,
+	NEW_DIR,
+	NEW_DIR_BY_UMASK,
+};
+
+static int open_dir(const struct tank_dir *parent, const char *name, int flags,
+		    struct tank_dir *out, struct tank_err *err)
+{
+	char *path;
+
+	*out = TANK_DIR_CLOSED;
+	if (asprintf(&path, "%s%s%s", parent ? parent->path : "", parent ? "/" : "", name) < 0)
+		return tank_fail_memory(err);
+	for (size_t len = strlen(path); len > 1 && path[len - 1] == '/';)
+		path[--len] = 0;
+	int fd = openat(parent ? parent->fd : AT_FDCWD, name, O_DIRECTORY | O_CLOEXEC | flags);
+	if (fd < 0) {
+		tank_fail(err, errno, "%s: open", path);
+		free(path);
+		return -1;
+	}
+	*out = (struct tank_dir){ .fd = fd, .path = path };
+	return 0;
+}
+
+int tank_dir_open(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		  struct tank_err *err)
+{
+	return open_dir(parent, name, O_RDONLY, out, err);
+}
+
+void tank_dir_close(struct tank_dir *dir)
+{
+	if (dir->path)
+		close(dir->fd);
+	free(dir->path);
+	*dir = TANK_DIR_CLOSED;
+}
+
+int tank_dir_sync(const struct tank_dir *dir, struct tank_err *err)
+{
+	return fsync(dir->fd) ? tank_fail(err, errno, "%s: sync directory", dir->path) : 0;
+}
+
+bool tank_dir_has(const struct tank_dir *dir, const char *name)
+{
+	struct stat st;
+
+	return fstatat(dir->fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+int tank_dir_list(const struct tank_dir *dir, tank_dir_visitor *visit, void *context,
+		  struct tank_err *err)
+{
+	/* A descriptor of its own, so that listings share no position. */
+	int rc = 0, fd = openat(dir->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!stream) {
+		tank_fail(err, errno, "%s: list", dir->path);
+		if (fd >= 0)
+			close(fd);
+		return -1;
+	}
+	while (rc == 0) {
+		errno = 0;
+		const struct dirent *entry = readdir(stream);
+		if (!entry) {
+			rc = errno ? tank_fail(err, errno, "%s: list", dir->path) : 0;
+			break;
+		}
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			rc = visit(context, entry->d_name, err);
+	}
+	closedir(stream);
+	return rc;
+}
+
+static int make_with_mode(int dir_fd, const char *name, enum entry_kind kind, mode_t dir_mode)
+{
+	static pthread_mutex_t umask_lock = PTHREAD_MUTEX_INITIALIZER;
+	int rc;
+
+	pthread_mutex_lock(&umask_lock);
+	mode_t mask = umask(0);
+	if (kind == NEW_FILE)
+		rc = openat(dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, dir_mode & 0666);
+	else
+		rc = mkdirat(dir_fd, name, kind == NEW_DIR ? dir_mode & 01777 : 0777 & ~mask);
+	umask(mask);
+	pthread_mutex_unlock(&umask_lock);
+	return rc;
+}
+
+static int make_entry(const struct tank_dir *dir, const char *name, enum entry_kind kind,
+		      struct tank_err *err)
+{
+	struct stat st;
+
+	if (fstat(dir->fd, &st))
+		return tank_fail(err, errno, "%s: stat", dir->path);
+	gid_t own_group = getegid();
+	bool is_root = geteuid() == 0;
+	bool borrow_owner = is_root && (st.st_uid != 0 || st.st_gid != own_group);
+	if (borrow_owner) {
+		setfsgid(st.st_gid);
+		setfsuid(st.st_uid);
+	}
+	int rc = make_with_mode(dir->fd, name, kind, st.st_mode), code = errno;
+	if (borrow_owner) {
+		setfsuid(0);
+		setfsgid(own_group);
+	}
+	if (rc < 0)
+		return tank_fail(err, code, "%s/%s: create", dir->path, name);
+	/* Only a member may give a file to the directory's group; for others it stays theirs. */
+	if (!is_root && st.st_gid != own_group &&
+	    fchownat(dir->fd, name, (uid_t)-1, st.st_gid, AT_SYMLINK_NOFOLLOW))
+		tank_explain("%s/%s: cannot take its directory's group", dir->path, name);
+	return rc;
+}
+
+int tank_dir_create(const struct tank_dir *dir, const char *name, struct tank_err *err)
+{
+	return make_entry(dir, name, NEW_FILE, err);
+}
+
+int tank_dir_make(const struct tank_dir *dir, const char *name, struct tank_err *err)
+{
+	return make_entry(dir, name, NEW_DIR, err);
+}
+
+int tank_dir_make_by_umask(const struct tank_dir *dir, const char *name, struct tank_err *err)
+{
+	return make_entry(dir, name, NEW_DIR_BY_UMASK, err);
+}
+
+int tank_dir_ensure(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		    struct tank_err *err)
+{
+	if (open_dir(parent, name, O_RDONLY | O_NOFOLLOW, out, err) == 0)
+		return 0;
+	if (err->code != ENOENT || (tank_dir_make(parent, name, err) && err->code != EEXIST) ||
+	    tank_dir_sync(parent, err))
+		return -1;
+	return open_dir(parent, name, O_RDONLY | O_NOFOLLOW, out, err);
+}
+
+static int make_component(const char *path, struct tank_err *err)
+{
+	struct tank_dir made, parent = TANK_DIR_CLOSED;
+
+	if (mkdir(path, 0777))
+		return errno == EEXIST ? 0 : tank_fail(err, errno, "%s: create", path);
+	int failed = tank_dir_open(NULL, path, &made, err) ||
+		     tank_dir_open(&made, "..", &parent, err) || tank_dir_sync(&parent, err);
+	tank_dir_close(&made);
+	tank_dir_close(&parent);
+	return -failed;
+}
+
+int tank_dir_make_path(const char *path, struct tank_err *err)
+{
+	int rc = 0;
+
+	for (size_t len = 0; rc == 0 && path[len];) {
+		len += strspn(path + len, "/");
+		len += strcspn(path + len, "/");
+		char *prefix = strndup(path, len);
+		rc = prefix ? make_component(prefix, err) : tank_fail_memory(err);
+		free(prefix);
+	}
+	return rc;
+}
+
+static int remove_entry(void *dir, const char *name, struct tank_err *err)
+{
+	return tank_dir_remove(dir, name, err);
+}
+
+int tank_dir_remove(const struct tank_dir *dir, const char *name, struct tank_err *err)
+{
+	struct tank_dir inner;
+
+	if (unlinkat(dir->fd, name, 0) == 0 || errno == ENOENT)
+		return 0;
+	if (errno != EISDIR)
+		return tank_fail(err, errno, "%s/%s: remove", dir->path, name);
+	/* A process that was already at work inside may add a file while we empty it. */
+	for (int tries = 0; tries < 10; tries++) {
+		if (open_dir(dir, name, O_RDONLY | O_NOFOLLOW, &inner, err))
+			return err->code == ENOENT ? 0 : -1;
+		int rc = tank_dir_list(&inner, remove_entry, &inner, err);
+		tank_dir_close(&inner);
+		if (rc && err->code != ENOENT)
+			return -1;
+		if (unlinkat(dir->fd, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+			return 0;
+		if (errno != ENOTEMPTY)
+			break;
+	}
+	return tank_fail(err, errno, "%s/%s: remove", dir->path, name);
+}

@@ -1,0 +1,48 @@
+/* Open directories, and making things in them. Calls return 0, or -1 with *err filled in. */
+#ifndef TANK_BASE_DIR_H
+#define TANK_BASE_DIR_H
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "base/err.h"
+
+/* Work goes through fd, so a rename cannot redirect it; path is only for messages. */
+struct tank_dir {
+	int fd;
+	char *path;
+};
+
+#define TANK_DIR_CLOSED ((struct tank_dir){ .fd = -1 })
+
+/* With no parent, name is a path. After a failure *out is closed; closing twice is harmless. */
+int tank_dir_open(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		  struct tank_err *err);
+void tank_dir_close(struct tank_dir *dir);
+int tank_dir_sync(const struct tank_dir *dir, struct tank_err *err);
+bool tank_dir_has(const struct tank_dir *dir, const char *name);
+
+/* Calls visit for each entry but "." and "..", until one returns -1. */
+typedef int tank_dir_visitor(void *context, const char *name, struct tank_err *err);
+int tank_dir_list(const struct tank_dir *dir, tank_dir_visitor *visit, void *context,
+		  struct tank_err *err);
+
+/*
+ * What is made in a directory follows its permissions and, when root makes it, its owner, from
+ * the moment that it exists: a killed root job must not leave a file that locks the owner out.
+ * Neither call syncs. tank_dir_create returns a descriptor; err->code is EEXIST for a taken name.
+ */
+int tank_dir_create(const struct tank_dir *dir, const char *name, struct tank_err *err);
+int tank_dir_make(const struct tank_dir *dir, const char *name, struct tank_err *err);
+/* As tank_dir_make, with the permissions that mkdir(1) would give. */
+int tank_dir_make_by_umask(const struct tank_dir *dir, const char *name, struct tank_err *err);
+
+/* Opens a subdirectory for writing in, first making it durably if it is missing. */
+int tank_dir_ensure(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		    struct tank_err *err);
+/* mkdir -p, durably. */
+int tank_dir_make_path(const char *path, struct tank_err *err);
+/* rm -rf: follows no link, and what is already gone is no error. Does not sync. */
+int tank_dir_remove(const struct tank_dir *dir, const char *name, struct tank_err *err);
+
+#endif

@@ -1,0 +1,60 @@
+#include "base/err.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void (*notice_handler)(enum tank_notice, const char *);
+
+void tank_err_set(struct tank_err *err, enum tank_status status, int code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(err->msg, sizeof err->msg, format, args);
+	va_end(args);
+	err->status = status;
+	err->code = code;
+	if (code)
+		tank_err_append(err, ": %s", strerror(code));
+}
+
+void tank_err_prefix(struct tank_err *err, const char *format, ...)
+{
+	char cause[sizeof err->msg];
+	va_list args;
+
+	memcpy(cause, err->msg, sizeof cause);
+	va_start(args, format);
+	vsnprintf(err->msg, sizeof err->msg, format, args);
+	va_end(args);
+	tank_err_append(err, ": %s", cause);
+}
+
+void tank_err_append(struct tank_err *err, const char *format, ...)
+{
+	size_t used = strlen(err->msg);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(err->msg + used, sizeof err->msg - used, format, args);
+	va_end(args);
+}
+
+void tank_notice_handler(void (*handler)(enum tank_notice, const char *))
+{
+	notice_handler = handler;
+}
+
+void tank_notify(enum tank_notice kind, const char *format, ...)
+{
+	char msg[1024];
+	va_list args;
+
+	if (!notice_handler)
+		return;
+	va_start(args, format);
+	vsnprintf(msg, sizeof msg, format, args);
+	va_end(args);
+	notice_handler(kind, msg);
+}

@@ -1,0 +1,53 @@
+/* How the library reports. It never prints or exits: a call fills in a tank_err and returns -1. */
+#ifndef TANK_BASE_ERR_H
+#define TANK_BASE_ERR_H
+
+#define TANK_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+
+/* The values are the commands' exit statuses. */
+enum tank_status {
+	TANK_OK = 0,
+	TANK_FAILED = 1,
+	TANK_USAGE = 2,
+	TANK_DAMAGED = 3,
+	TANK_OUT_OF_RANGE = 4,
+	TANK_BUSY = 75,
+};
+
+struct tank_err {
+	enum tank_status status;
+	int code; /* an errno value to branch on, or 0 */
+	char msg[1024];
+};
+
+TANK_PRINTF(4)
+void tank_err_set(struct tank_err *err, enum tank_status status, int code, const char *format, ...);
+/* Puts "CONTEXT: " in front of the message. */
+TANK_PRINTF(2) void tank_err_prefix(struct tank_err *err, const char *format, ...);
+TANK_PRINTF(2) void tank_err_append(struct tank_err *err, const char *format, ...);
+
+/* Inline, so that the compiler and the analyser see that every tank_fail yields -1. */
+static inline int tank_failure(void)
+{
+	return -1;
+}
+
+/* A non-zero errno value adds its text as the cause. */
+#define tank_fail(err, code, ...) \
+	(tank_err_set(err, TANK_FAILED, code, __VA_ARGS__), tank_failure())
+#define tank_fail_as(err, status, ...) (tank_err_set(err, status, 0, __VA_ARGS__), tank_failure())
+#define tank_fail_in(err, ...) (tank_err_prefix(err, __VA_ARGS__), tank_failure())
+#define tank_fail_memory(err) tank_fail(err, 0, "out of memory")
+
+/* Things to tell the user that are not failures. They are dropped until a handler is set. */
+enum tank_notice {
+	TANK_WARNING,
+	TANK_EXPLANATION,
+};
+
+void tank_notice_handler(void (*handler)(enum tank_notice kind, const char *msg));
+TANK_PRINTF(2) void tank_notify(enum tank_notice kind, const char *format, ...);
+#define tank_warn(...) tank_notify(TANK_WARNING, __VA_ARGS__)
+#define tank_explain(...) tank_notify(TANK_EXPLANATION, __VA_ARGS__)
+
+#endif

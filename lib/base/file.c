@@ -1,0 +1,162 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+int tank_file_open(const struct tank_dir *dir, const char *name, enum tank_access access,
+		   struct tank_err *err)
+{
+	/* O_NONBLOCK: a FIFO under one of our names must fail, not hang. */
+	int flags = O_CLOEXEC | O_NONBLOCK | (access == TANK_READ ? O_RDONLY : O_RDWR | O_NOFOLLOW);
+	int fd = openat(dir->fd, name, flags);
+
+	if (fd < 0 && errno == ENOENT && access == TANK_CREATE) {
+		fd = tank_dir_create(dir, name, err);
+		if (fd >= 0 || err->code != EEXIST)
+			return fd;
+		fd = openat(dir->fd, name, flags);
+	}
+	if (fd < 0 && errno == ELOOP && access != TANK_READ)
+		return tank_fail(err, 0, "%s/%s: is a symbolic link, which writers do not follow",
+				 dir->path, name);
+	return fd < 0 ? tank_fail(err, errno, "%s/%s: open", dir->path, name) : fd;
+}
+
+void tank_file_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+ssize_t tank_pread_full(int fd, void *data, size_t len, int64_t position)
+{
+	size_t done = 0;
+
+	while (done < len) {
+		ssize_t got = pread(fd, (char *)data + done, len - done, position + (int64_t)done);
+
+		if (got == 0)
+			break;
+		if (got < 0 && errno != EINTR)
+			return -1;
+		done += got > 0 ? (size_t)got : 0;
+	}
+	return (ssize_t)done;
+}
+
+size_t tank_pwrite_full(int fd, const void *data, size_t len, int64_t position)
+{
+	size_t done = 0;
+
+	while (done < len) {
+		ssize_t put =
+			pwrite(fd, (const char *)data + done, len - done, position + (int64_t)done);
+
+		if (put < 0 && errno != EINTR)
+			break;
+		done += put > 0 ? (size_t)put : 0;
+	}
+	return done;
+}
+
+int64_t tank_file_size(int fd)
+{
+	/* Unlike fstat, this does not make the kernel take a fine timestamp at the next write. */
+	return lseek(fd, 0, SEEK_END);
+}
+
+int tank_file_copy(int from, int64_t from_position, int to, int64_t to_position, int64_t len)
+{
+	const int64_t chunk = 256 * TANK_KIB;
+	char *data = malloc((size_t)chunk);
+	int rc = data ? 0 : -1;
+
+	for (int64_t done = 0; rc == 0 && done < len; done += chunk) {
+		size_t step = (size_t)TANK_MIN(chunk, len - done);
+
+		errno = EIO; /* stands when the file turns out shorter than the caller said */
+		if (tank_pread_full(from, data, step, from_position + done) != (ssize_t)step ||
+		    tank_pwrite_full(to, data, step, to_position + done) != step)
+			rc = -1;
+	}
+	free(data);
+	return rc;
+}
+
+int tank_file_read(const struct tank_dir *dir, const char *name, size_t limit, struct tank_buf *out,
+		   struct tank_err *err)
+{
+	int code = 0, fd = tank_file_open(dir, name, TANK_READ, err);
+
+	out->len = 0;
+	if (fd < 0)
+		return -1;
+	for (size_t step = 4 * TANK_KIB; !code; step = out->len) {
+		uint8_t *room = tank_buf_room(out, step);
+		ssize_t got = room ? tank_pread_full(fd, room, step, (int64_t)out->len) : -1;
+
+		out->len += got > 0 ? (size_t)got : 0;
+		if (got < 0 || out->len > limit)
+			code = got < 0 ? errno : EFBIG;
+		else if ((size_t)got < step)
+			break;
+	}
+	close(fd);
+	return code ? tank_fail(err, code, "%s/%s: read", dir->path, name) : 0;
+}
+
+int tank_file_scratch(const struct tank_dir *dir, const char *name, struct tank_err *err)
+{
+	int fd = tank_dir_create(dir, name, err);
+
+	if (fd >= 0 || err->code != EEXIST)
+		return fd;
+	return tank_dir_remove(dir, name, err) ? -1 : tank_dir_create(dir, name, err);
+}
+
+int tank_file_rename(const struct tank_dir *dir, const char *from, const char *to,
+		     struct tank_err *err)
+{
+	if (renameat(dir->fd, from, dir->fd, to))
+		return tank_fail(err, errno, "%s/%s: replace", dir->path, to);
+	return 0;
+}
+
+int tank_file_replace(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
+		      struct tank_err *err)
+{
+	char scratch[NAME_MAX + 1];
+	int rc, fd;
+
+	snprintf(scratch, sizeof scratch, ".%s.new", name + (*name == '.'));
+	fd = tank_file_scratch(dir, scratch, err);
+	if (fd < 0)
+		return -1;
+	/* Bytes first: a rename that reached the disk before them would publish a hollow file. */
+	if (tank_pwrite_full(fd, contents.data, contents.len, 0) != contents.len || fdatasync(fd))
+		rc = tank_fail(err, errno, "%s/%s: write", dir->path, name);
+	else
+		rc = tank_file_rename(dir, scratch, name, err);
+	close(fd);
+	if (rc) {
+		unlinkat(dir->fd, scratch, 0);
+		return -1;
+	}
+	return tank_dir_sync(dir, err); /* or a power cut could bring the old file back */
+}
+
+int tank_descriptor_budget(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return 0;
+	rlim_t usable = TANK_MIN(limit.rlim_cur, 16384);
+	return usable > 32 ? (int)(usable - 32) / 2 : 0;
+}

@@ -1,0 +1,60 @@
+/*
+ * The shape shared by all bookkeeping of our own. A sealed block is, big-endian:
+ *
+ *     4 bytes   tag, which says what it is
+ *     uint32    version
+ *     ...       fields: int64 numbers, and byte strings as an int64 length and the bytes
+ *     uint32    CRC-32C of everything before it
+ */
+#ifndef TANK_BASE_STATE_H
+#define TANK_BASE_STATE_H
+
+#include "base/file.h"
+
+#define TANK_STATE_OVERHEAD ((size_t)12)
+
+struct tank_state_kind {
+	char tag[5];
+	uint32_t version;
+};
+
+/* Begin empties the buffer; seal adds the checksum. */
+void tank_state_begin(struct tank_buf *buf, const struct tank_state_kind *kind);
+void tank_state_add(struct tank_buf *buf, int64_t value);
+void tank_state_add_bytes(struct tank_buf *buf, struct tank_bytes bytes);
+void tank_state_seal(struct tank_buf *buf);
+
+/* Taking past the end yields zeros and sets `overrun`, so a parser checks once, at its end. */
+struct tank_fields {
+	const uint8_t *at, *end;
+	bool overrun;
+};
+
+static inline struct tank_fields tank_fields_of(struct tank_bytes bytes)
+{
+	return (struct tank_fields){ .at = bytes.data, .end = bytes.data + bytes.len };
+}
+
+static inline bool tank_fields_remain(const struct tank_fields *fields)
+{
+	return !fields->overrun && fields->at < fields->end;
+}
+
+int64_t tank_fields_take(struct tank_fields *fields);
+struct tank_bytes tank_fields_take_bytes(struct tank_fields *fields);
+
+/* False unless the block is whole and of this kind and version. *out borrows the block. */
+bool tank_state_unseal(struct tank_bytes block, const struct tank_state_kind *kind,
+		       struct tank_fields *out);
+
+/* Seals buf and makes it the file, with the promises of tank_file_replace. */
+int tank_state_save(const struct tank_dir *dir, const char *name, struct tank_buf *buf,
+		    struct tank_err *err);
+/* Returns 1 with *out borrowing buf, 0 when there is no such file, or -1. */
+int tank_state_load(const struct tank_dir *dir, const char *name,
+		    const struct tank_state_kind *kind, struct tank_buf *buf,
+		    struct tank_fields *out, struct tank_err *err);
+/* The failure for a file whose checksum or fields are wrong. */
+int tank_state_fail_damaged(const struct tank_dir *dir, const char *name, struct tank_err *err);
+
+#endif

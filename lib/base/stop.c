@@ -1,0 +1,61 @@
+#include "base/stop.h"
+
+#include <errno.h>
+#include <signal.h>
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_signal(int number)
+{
+	stop_signal = number;
+}
+
+static void catch_unless_ignored(int number)
+{
+	/* No SA_RESTART: a blocked read or write has to come back and look at the flag. */
+	struct sigaction old, action = { .sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND };
+
+	if (sigaction(number, NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+		sigaction(number, &action, NULL);
+}
+
+void tank_stop_catch(void)
+{
+	catch_unless_ignored(SIGINT);
+	catch_unless_ignored(SIGTERM);
+}
+
+int tank_stop_signal(void)
+{
+	return stop_signal;
+}
+
+int tank_stop_poll(struct pollfd *fds, nfds_t count, int64_t timeout_ms)
+{
+	int64_t ms = timeout_ms < 0 ? 0 : timeout_ms;
+	struct timespec timeout = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000 };
+	sigset_t all, old;
+	int ready = 0;
+
+	for (nfds_t i = 0; i < count; i++)
+		fds[i].revents = 0;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &old);
+	if (!stop_signal)
+		ready = ppoll(fds, count, ms == TANK_FOREVER ? NULL : &timeout, &old);
+	int code = errno;
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	errno = code;
+	return ready < 0 && code == EINTR ? 0 : ready;
+}
+
+int tank_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	sigset_t all, old;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &old);
+	int code = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return code;
+}

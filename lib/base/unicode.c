@@ -1,0 +1,81 @@
+#include "base/unicode.h"
+
+#include "base/endian.h"
+
+size_t tank_utf8_length(const uint8_t *at, const uint8_t *end)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+
+	if (*at < 0x80)
+		return 1;
+	size_t len = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
+	if (*at < 0xc0 || *at > 0xf4 || (size_t)(end - at) < len)
+		return 0;
+	uint32_t code_point = *at & (0x7fU >> len);
+	for (size_t i = 1; i < len; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		code_point = code_point << 6 | (at[i] & 0x3fU);
+	}
+	bool is_surrogate = code_point >= 0xd800 && code_point <= 0xdfff;
+	return code_point < least[len] || code_point > 0x10ffff || is_surrogate ? 0 : len;
+}
+
+bool tank_utf8_is_valid(struct tank_bytes text)
+{
+	for (size_t at = 0, len; at < text.len; at += len) {
+		if (text.len - at >= 8 && !(tank_get_le64(text.data + at) & 0x8080808080808080))
+			len = 8;
+		else
+			len = tank_utf8_length(text.data + at, text.data + text.len);
+		if (!len)
+			return false;
+	}
+	return true;
+}
+
+size_t tank_utf8_encode(uint32_t code_point, uint8_t *out)
+{
+	static const uint8_t lead[] = { 0, 0, 0xc0, 0xe0, 0xf0 };
+	size_t len = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+
+	for (size_t i = len - 1; i > 0; i--, code_point >>= 6)
+		out[i] = (uint8_t)(0x80 | (code_point & 0x3f));
+	out[0] = (uint8_t)(lead[len] | code_point);
+	return len;
+}
+
+struct tank_bytes tank_text_skip_bom(struct tank_bytes text)
+{
+	if (text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
+		return (struct tank_bytes){ text.data + 3, text.len - 3 };
+	return text;
+}
+
+static bool is_blank(uint8_t byte)
+{
+	return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+struct tank_bytes tank_text_trim(struct tank_bytes text)
+{
+	for (; text.len && is_blank(text.data[0]); text.len--)
+		text.data++;
+	while (text.len && is_blank(text.data[text.len - 1]))
+		text.len--;
+	return text;
+}
+
+int tank_text_check_encoding(struct tank_bytes start, struct tank_err *err)
+{
+	if (start.len < 2)
+		return 0;
+	uint16_t first = tank_get_be16(start.data);
+	bool is_marked = first == 0xfffe || first == 0xfeff;
+	bool is_half_zero = !start.data[0] != !start.data[1];
+	if (is_marked || is_half_zero)
+		return tank_fail(err, 0,
+				 "the text is UTF-16 or UTF-32; convert it, as with "
+				 "iconv -f UTF-16 -t UTF-8");
+	return 0;
+}

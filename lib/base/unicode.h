@@ -1,0 +1,19 @@
+/* UTF-8, and the marks that editors put at the start of a text file. */
+#ifndef TANK_BASE_UNICODE_H
+#define TANK_BASE_UNICODE_H
+
+#include "base/buf.h"
+
+/* The length of the valid UTF-8 character at `at`, which is before `end`, or 0. */
+size_t tank_utf8_length(const uint8_t *at, const uint8_t *end);
+bool tank_utf8_is_valid(struct tank_bytes text);
+/* Writes up to four bytes and returns how many. */
+size_t tank_utf8_encode(uint32_t code_point, uint8_t *out);
+
+struct tank_bytes tank_text_skip_bom(struct tank_bytes text);
+/* Without spaces, tabs and line ends on either side. */
+struct tank_bytes tank_text_trim(struct tank_bytes text);
+/* Refuses UTF-16 and UTF-32 by name, judging by the first bytes of a text. */
+int tank_text_check_encoding(struct tank_bytes start, struct tank_err *err);
+
+#endif

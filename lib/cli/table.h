@@ -1,0 +1,35 @@
+/* Reports on standard output: an aligned table, or one JSON object a row. */
+#ifndef TANK_CLI_TABLE_H
+#define TANK_CLI_TABLE_H
+
+#include "base/buf.h"
+
+struct tank_column {
+	const char *heading; /* NULL for a column that only JSON has */
+	const char *member;  /* NULL for one that only the table has */
+	bool is_right_aligned;
+};
+
+/* The caller sets the first two; `columns` ends with a zeroed one. */
+struct tank_table {
+	const struct tank_column *columns;
+	bool is_json;
+
+	size_t column;
+	struct tank_buf cells; /* each followed by a NUL */
+	struct cJSON *row;
+};
+
+/* Each fills the next cell. JSON gets exact numbers; the table rounds sizes and shows local times.
+ */
+void tank_table_text(struct tank_table *table, const char *text); /* NULL is as tank_table_none */
+void tank_table_int(struct tank_table *table, int64_t value);
+void tank_table_bool(struct tank_table *table, bool value);
+void tank_table_size(struct tank_table *table, int64_t bytes);
+void tank_table_time(struct tank_table *table, int64_t ms); /* 0 is none */
+void tank_table_duration(struct tank_table *table, int64_t ms);
+void tank_table_none(struct tank_table *table);
+/* Prints the table, unless it has no rows, and frees it. */
+void tank_table_finish(struct tank_table *table);
+
+#endif

@@ -1,0 +1,114 @@
+#include "format/format.h"
+
+#include <stdlib.h>
+
+/* Bounds the memory for a batch of very many tiny records. */
+#define RUN_MAX ((size_t)8192)
+
+static const struct tank_format *const formats[] = { &tank_kafka_format };
+
+const struct tank_format *tank_format_of_file(const char *name, struct tank_segment *out)
+{
+	for (size_t i = 0; i < TANK_COUNT(formats); i++)
+		if (formats[i]->parse_name(name, out))
+			return formats[i];
+	return NULL;
+}
+
+const struct tank_format *tank_format_numbered(int64_t number)
+{
+	return number < (int64_t)TANK_COUNT(formats) ? formats[number] : NULL;
+}
+
+void tank_builder_begin(struct tank_builder *builder, const struct tank_format *format,
+			struct tank_buf *out, int64_t first)
+{
+	*builder = (struct tank_builder){
+		.format = format,
+		.out = out,
+		.start = out->len,
+		.first = first,
+		.last = first,
+		.min_timestamp = INT64_MAX,
+		.max_timestamp = INT64_MIN,
+		.producer = TANK_NO_PRODUCER,
+	};
+	if (tank_buf_room(out, format->header_room))
+		out->len += format->header_room;
+}
+
+int tank_builder_seal(struct tank_builder *builder, struct tank_buf *scratch, struct tank_err *err)
+{
+	if (!builder->count || tank_builder_size(builder) > TANK_INFLATE_MAX)
+		builder->codec = TANK_CODEC_NONE;
+	int rc = builder->out->failed ? tank_fail_memory(err) :
+					builder->format->seal(builder, scratch, err);
+	if (rc)
+		builder->out->len = builder->start;
+	return rc;
+}
+
+static bool decode_run(struct tank_decoder *decoder)
+{
+	struct tank_decoding *decoding = &decoder->decoding;
+
+	decoder->ready = TANK_MIN((size_t)decoding->left, RUN_MAX);
+	decoding->left -= (int32_t)decoder->ready;
+	return decoder->format->decode(decoding, decoder->records, decoder->ready) &&
+	       (decoding->left || decoding->at == decoding->end);
+}
+
+static int make_room(struct tank_decoder *decoder, size_t count, struct tank_err *err)
+{
+	if (count <= decoder->capacity)
+		return 0;
+	free(decoder->records);
+	decoder->records = calloc(count, sizeof *decoder->records);
+	decoder->capacity = decoder->records ? count : 0;
+	return decoder->records ? 0 : tank_fail_memory(err);
+}
+
+int tank_decoder_open(struct tank_decoder *decoder, const struct tank_format *format,
+		      const struct tank_batch *batch, struct tank_err *err)
+{
+	struct tank_decoding *decoding = &decoder->decoding;
+
+	decoder->format = format;
+	decoder->ready = decoder->inflated.len = 0;
+	*decoding = (struct tank_decoding){ .batch = *batch, .previous_offset = batch->first - 1 };
+	if (format->open(decoding, &decoder->inflated, err) ||
+	    make_room(decoder, TANK_MIN((size_t)decoding->batch.count, RUN_MAX), err))
+		return -1;
+	decoding->left = decoding->batch.count;
+
+	struct tank_decoding beginning = *decoding;
+	bool sound = decode_run(decoder);
+	if (sound && decoding->left) {
+		while (sound && decoding->left)
+			sound = decode_run(decoder);
+		*decoding = beginning;
+		decoder->ready = 0;
+	}
+	if (sound)
+		return 0;
+	decoder->ready = 0;
+	decoding->left = 0;
+	return tank_fail_as(err, TANK_DAMAGED, "the batch's records are malformed");
+}
+
+size_t tank_decoder_next(struct tank_decoder *decoder, struct tank_record **out)
+{
+	if (!decoder->ready && decoder->decoding.left)
+		decode_run(decoder); /* opening has checked every run */
+	size_t count = decoder->ready;
+	decoder->ready = 0;
+	*out = decoder->records;
+	return count;
+}
+
+void tank_decoder_free(struct tank_decoder *decoder)
+{
+	tank_buf_free(&decoder->inflated);
+	free(decoder->records);
+	*decoder = (struct tank_decoder){ 0 };
+}

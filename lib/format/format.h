@@ -1,0 +1,176 @@
+/*
+ * What a segment format provides: file names, batches, and index entries. A segment is a run of
+ * batches, each a run of records. Nothing above this directory asks which format it has.
+ */
+#ifndef TANK_FORMAT_FORMAT_H
+#define TANK_FORMAT_FORMAT_H
+
+#include "format/codec.h"
+#include "format/record.h"
+
+#define TANK_FILE_NAME_SIZE 72
+/* Indexes hold positions, and offsets relative to the segment's name, in 31 bits. */
+#define TANK_SEGMENT_MAX ((int64_t)INT32_MAX)
+/* A header of any format is within the first this many bytes of its batch. */
+#define TANK_HEADER_MAX ((size_t)64)
+/* Leaves room to add any batch's span without overflow. */
+#define TANK_OFFSET_MAX (INT64_MAX - 4 * TANK_SEGMENT_MAX)
+
+struct tank_segment {
+	int64_t base; /* no record in it has a lower offset */
+	char name[TANK_FILE_NAME_SIZE];
+};
+
+struct tank_producer {
+	int64_t id; /* -1 for none */
+	int32_t sequence;
+	int16_t epoch;
+};
+
+#define TANK_NO_PRODUCER ((struct tank_producer){ .id = -1, .sequence = -1, .epoch = -1 })
+
+enum tank_batch_flag {
+	TANK_BATCH_APPEND_TIME = 0x08,
+	TANK_BATCH_TRANSACTIONAL = 0x10,
+	TANK_BATCH_CONTROL = 0x20,
+	TANK_BATCH_DELETE_HORIZON = 0x40,
+	/*
+	 * Written by this toolkit, which leaves no offset uncovered: the batch starts where the one
+	 * before it ended, and a closed segment ends where the next begins.
+	 */
+	TANK_BATCH_GAPLESS = 0x100,
+};
+
+struct tank_batch {
+	const uint8_t *data; /* borrowed; only the header is there until the batch is loaded */
+	size_t size;
+	int64_t first, last; /* the offsets that it covers; records may be fewer */
+	int32_t count;
+	int64_t max_timestamp;
+	enum tank_codec codec;
+	unsigned flags;
+	struct tank_producer producer;
+	uint32_t checksum; /* as stored: of the bytes from checked_from on, by `sum` */
+	size_t checked_from;
+	uint32_t (*sum)(uint32_t sum, const void *data, size_t len);
+};
+
+/* Where decoding stands in a batch's records, which are inflated by then. */
+struct tank_decoding {
+	struct tank_batch batch;
+	const uint8_t *at, *end;
+	int32_t left;
+	int64_t previous_offset;
+	int64_t timestamp; /* the one that the next record's is relative to */
+};
+
+/* A batch under construction at the end of a buffer. */
+struct tank_builder {
+	const struct tank_format *format;
+	struct tank_buf *out;
+	size_t start;
+	int64_t first, last; /* the caller may raise last before sealing, to cover a gap */
+	int32_t count;
+	int64_t first_timestamp, min_timestamp, max_timestamp;
+	enum tank_codec codec;
+	unsigned flags;
+	struct tank_producer producer;
+};
+
+enum tank_index_kind {
+	TANK_OFFSET_INDEX,
+	TANK_TIME_INDEX,
+	TANK_INDEX_KINDS,
+};
+
+/* The batch at `position` holds `offset`; or, no record up to `offset` is after `timestamp`. */
+struct tank_index_entry {
+	int64_t offset, position, timestamp;
+};
+
+#define TANK_INDEX_ENTRY_MAX 12
+
+struct tank_index_format {
+	size_t entry_size; /* 0 where the format has no such index */
+	void (*name)(int64_t base, char out[TANK_FILE_NAME_SIZE]);
+	void (*put)(uint8_t *at, int64_t base, const struct tank_index_entry *entry);
+	/* False for the zeros that a broker leaves after the last entry. */
+	bool (*get)(const uint8_t *at, int64_t base, struct tank_index_entry *out);
+};
+
+struct tank_format {
+	const char *name;
+	int64_t first_offset;
+
+	bool (*parse_name)(const char *name, struct tank_segment *out);
+	void (*name_segment)(int64_t base, struct tank_segment *out);
+
+	/*
+	 * Reads the header in `start`, where offset `expected` is due. Returns NULL, or what is
+	 * wrong with it. Nothing in *out can be trusted until the checksum has been compared.
+	 */
+	const char *(*frame)(struct tank_bytes start, int64_t expected, struct tank_batch *out);
+	/* Begins decoding a whole batch, using `inflated` if it is compressed. */
+	int (*open)(struct tank_decoding *decoding, struct tank_buf *inflated,
+		    struct tank_err *err);
+	/* Decodes the next `count` records. False when they are malformed. */
+	bool (*decode)(struct tank_decoding *decoding, struct tank_record *out, size_t count);
+
+	size_t header_room; /* what a builder leaves for seal to fill */
+	void (*add)(struct tank_builder *builder, const struct tank_record *record, int64_t offset);
+	int (*seal)(struct tank_builder *builder, struct tank_buf *scratch, struct tank_err *err);
+	/* Moves a sealed batch to begin at another offset. */
+	void (*place)(uint8_t *batch, int64_t first);
+
+	struct tank_index_format indexes[TANK_INDEX_KINDS];
+};
+
+extern const struct tank_format tank_kafka_format;
+
+/* The format of a segment with this file name, or NULL when it is not a segment's name. */
+const struct tank_format *tank_format_of_file(const char *name, struct tank_segment *out);
+/* Counts from 0, the default; NULL after the last. */
+const struct tank_format *tank_format_numbered(int64_t number);
+
+/* The caller may then set the builder's codec, flags and producer. */
+void tank_builder_begin(struct tank_builder *builder, const struct tank_format *format,
+			struct tank_buf *out, int64_t first);
+
+/* Offsets rise, and stay within TANK_SEGMENT_MAX of the first. Sealing reports any failure. */
+static inline void tank_builder_add(struct tank_builder *builder, const struct tank_record *record,
+				    int64_t offset)
+{
+	if (!builder->count)
+		builder->first_timestamp = record->timestamp;
+	builder->format->add(builder, record, offset);
+	builder->count++;
+	builder->last = offset;
+	builder->min_timestamp = TANK_MIN(builder->min_timestamp, record->timestamp);
+	builder->max_timestamp = TANK_MAX(builder->max_timestamp, record->timestamp);
+}
+
+static inline size_t tank_builder_size(const struct tank_builder *builder)
+{
+	return builder->out->len - builder->start;
+}
+
+/* Compresses and checksums the batch. After a failure it is gone from the buffer. */
+int tank_builder_seal(struct tank_builder *builder, struct tank_buf *scratch, struct tank_err *err);
+
+/* Hands out a batch's records in runs. Zeroed is ready for tank_decoder_open. */
+struct tank_decoder {
+	const struct tank_format *format;
+	struct tank_decoding decoding;
+	struct tank_buf inflated;
+	struct tank_record *records;
+	size_t capacity, ready;
+};
+
+/* A batch with a malformed record fails here, as TANK_DAMAGED, before any is handed out. */
+int tank_decoder_open(struct tank_decoder *decoder, const struct tank_format *format,
+		      const struct tank_batch *batch, struct tank_err *err);
+/* Returns how many records are in *out, 0 at the end. They last until the next call. */
+size_t tank_decoder_next(struct tank_decoder *decoder, struct tank_record **out);
+void tank_decoder_free(struct tank_decoder *decoder);
+
+#endif

@@ -1,0 +1,281 @@
+#include "format/index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* How many entries a seek tests before it gives up on the index. */
+#define SEEK_TRIES 4
+
+static void add_entry(struct tank_indexer *indexer, enum tank_index_kind kind,
+		      struct tank_index_entry entry)
+{
+	const struct tank_index_format *index = &indexer->format->indexes[kind];
+	uint8_t bytes[TANK_INDEX_ENTRY_MAX];
+
+	if (index->entry_size && entry.offset - indexer->base <= TANK_SEGMENT_MAX) {
+		index->put(bytes, indexer->base, &entry);
+		tank_buf_add(&indexer->unwritten[kind], bytes, index->entry_size);
+	}
+}
+
+void tank_indexer_finish(struct tank_indexer *indexer)
+{
+	struct tank_index_state *state = &indexer->state;
+
+	if (state->max_timestamp <= state->indexed_timestamp)
+		return;
+	add_entry(indexer, TANK_TIME_INDEX,
+		  (struct tank_index_entry){ .timestamp = state->max_timestamp,
+					     .offset = state->max_timestamp_offset });
+	state->indexed_timestamp = state->max_timestamp;
+}
+
+void tank_indexer_add(struct tank_indexer *indexer, const struct tank_batch *batch,
+		      int64_t position, int64_t interval)
+{
+	struct tank_index_state *state = &indexer->state;
+
+	if (batch->count && batch->max_timestamp > state->max_timestamp) {
+		state->max_timestamp = batch->max_timestamp;
+		state->max_timestamp_offset = batch->last;
+	}
+	if (position - state->indexed_position <= interval)
+		return;
+	add_entry(indexer, TANK_OFFSET_INDEX,
+		  (struct tank_index_entry){ .offset = batch->last, .position = position });
+	state->indexed_position = position;
+	tank_indexer_finish(indexer);
+}
+
+static int64_t written_size(const struct tank_format *format, const struct tank_index_state *state,
+			    int kind)
+{
+	return state->entries[kind] * (int64_t)format->indexes[kind].entry_size;
+}
+
+int64_t tank_indexer_size(const struct tank_indexer *indexer)
+{
+	int64_t largest = 0;
+
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+		int64_t size = written_size(indexer->format, &indexer->state, kind) +
+			       (int64_t)indexer->unwritten[kind].len;
+
+		largest = TANK_MAX(largest, size);
+	}
+	return largest;
+}
+
+static int write_index(struct tank_indexer *indexer, const struct tank_dir *dir, int kind,
+		       bool exactly, struct tank_err *err)
+{
+	const struct tank_index_format *index = &indexer->format->indexes[kind];
+	struct tank_buf *entries = &indexer->unwritten[kind];
+	int64_t size = written_size(indexer->format, &indexer->state, kind);
+	char name[TANK_FILE_NAME_SIZE];
+	int rc = 0;
+
+	if (!index->entry_size || (!entries->len && !exactly))
+		return 0;
+	if (entries->failed)
+		return tank_fail_memory(err);
+	index->name(indexer->base, name);
+	int fd = tank_file_open(dir, name, TANK_CREATE, err);
+	if (fd < 0)
+		return -1;
+	if ((exactly && tank_file_size(fd) != size && ftruncate(fd, size)) ||
+	    tank_pwrite_full(fd, entries->data, entries->len, size) != entries->len)
+		rc = tank_fail(err, errno, "%s/%s: write", dir->path, name);
+	else
+		indexer->state.entries[kind] += (int64_t)(entries->len / index->entry_size);
+	entries->len = 0;
+	close(fd);
+	return rc;
+}
+
+static int write_indexes(struct tank_indexer *indexer, const struct tank_dir *dir, bool exactly,
+			 struct tank_err *err)
+{
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++)
+		if (write_index(indexer, dir, kind, exactly, err))
+			return -1;
+	return 0;
+}
+
+int tank_indexer_write(struct tank_indexer *indexer, const struct tank_dir *dir,
+		       struct tank_err *err)
+{
+	return write_indexes(indexer, dir, false, err);
+}
+
+int tank_indexer_write_exactly(struct tank_indexer *indexer, const struct tank_dir *dir,
+			       struct tank_err *err)
+{
+	return write_indexes(indexer, dir, true, err);
+}
+
+void tank_indexer_free(struct tank_indexer *indexer)
+{
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++)
+		tank_buf_free(&indexer->unwritten[kind]);
+}
+
+bool tank_index_matches(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
+			const struct tank_index_state *state)
+{
+	char name[TANK_FILE_NAME_SIZE];
+	struct stat st;
+
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+		if (!format->indexes[kind].entry_size)
+			continue;
+		format->indexes[kind].name(base, name);
+		if (fstatat(dir->fd, name, &st, 0) ||
+		    st.st_size != written_size(format, state, kind))
+			return false;
+	}
+	return true;
+}
+
+int tank_index_remove(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
+		      struct tank_err *err)
+{
+	char name[TANK_FILE_NAME_SIZE];
+
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+		if (!format->indexes[kind].entry_size)
+			continue;
+		format->indexes[kind].name(base, name);
+		if (tank_dir_remove(dir, name, err))
+			return -1;
+	}
+	return 0;
+}
+
+struct index_file {
+	const struct tank_index_format *format;
+	enum tank_index_kind kind;
+	int fd;
+	int64_t base, count;
+};
+
+/* An index that cannot be opened is an empty one. */
+static struct index_file open_index(const struct tank_scan *scan, const struct tank_dir *dir,
+				    int64_t base, enum tank_index_kind kind)
+{
+	struct index_file file = { &scan->format->indexes[kind], kind, -1, base, 0 };
+	char name[TANK_FILE_NAME_SIZE];
+	struct tank_err ignored;
+
+	if (file.format->entry_size) {
+		file.format->name(base, name);
+		file.fd = tank_file_open(dir, name, TANK_READ, &ignored);
+	}
+	if (file.fd >= 0)
+		file.count = tank_file_size(file.fd) / (int64_t)file.format->entry_size;
+	return file;
+}
+
+static bool read_entry(const struct index_file *file, int64_t number, struct tank_index_entry *out)
+{
+	size_t size = file->format->entry_size;
+	uint8_t bytes[TANK_INDEX_ENTRY_MAX];
+
+	return number >= 0 && number < file->count &&
+	       tank_pread_full(file->fd, bytes, size, number * (int64_t)size) == (ssize_t)size &&
+	       file->format->get(bytes, file->base, out);
+}
+
+/* The number of the last entry whose key is at most `key`, or -1. */
+static int64_t find_entry(const struct index_file *file, int64_t key)
+{
+	struct tank_index_entry entry;
+	int64_t low = 0, high = file->count;
+
+	while (low < high) {
+		int64_t middle = low + (high - low) / 2;
+
+		if (read_entry(file, middle, &entry) &&
+		    (file->kind == TANK_TIME_INDEX ? entry.timestamp : entry.offset) <= key)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low - 1;
+}
+
+static void seek_offset(struct tank_scan *scan, const struct index_file *offsets, int64_t offset)
+{
+	int64_t number = find_entry(offsets, offset);
+	struct tank_index_entry entry;
+	struct tank_batch batch;
+
+	for (int tries = 0; tries < SEEK_TRIES && read_entry(offsets, number--, &entry); tries++)
+		if (entry.position <= scan->at.position ||
+		    (entry.offset <= offset &&
+		     tank_scan_try(scan, entry.position, entry.offset, &batch) == TANK_SCAN_BATCH))
+			return;
+}
+
+void tank_index_seek(struct tank_scan *scan, const struct tank_dir *dir, int64_t base,
+		     int64_t offset)
+{
+	if (offset <= scan->at.offset)
+		return;
+	struct index_file offsets = open_index(scan, dir, base, TANK_OFFSET_INDEX);
+	seek_offset(scan, &offsets, offset);
+	tank_file_close(&offsets.fd);
+}
+
+/* Passes the batches up to the one that holds the entry's offset, if they bear the entry out. */
+static bool pass_time_entry(struct tank_scan *scan, const struct index_file *offsets,
+			    const struct tank_index_entry *entry)
+{
+	struct tank_batch batch;
+
+	seek_offset(scan, offsets, entry->offset);
+	while (tank_scan_next(scan, &batch) == TANK_SCAN_BATCH &&
+	       batch.max_timestamp <= entry->timestamp)
+		if (batch.last >= entry->offset)
+			return batch.max_timestamp == entry->timestamp;
+	return false;
+}
+
+/*
+ * The two indexes get their entries together. So when `later` is the first time entry to reach
+ * the wanted time, all up to the offset entry before it is older, however long that stretch is.
+ */
+static void pass_steady_stretch(struct tank_scan *scan, const struct index_file *offsets,
+				const struct tank_index_entry *later, int64_t timestamp)
+{
+	struct tank_place start = scan->at;
+	struct tank_batch batch;
+
+	seek_offset(scan, offsets, later->offset - 1);
+	struct tank_place landing = scan->at;
+	if (landing.position == start.position)
+		return;
+	bool is_sound = tank_scan_next(scan, &batch) == TANK_SCAN_BATCH &&
+			batch.flags & TANK_BATCH_GAPLESS && batch.max_timestamp < timestamp &&
+			pass_time_entry(scan, offsets, later);
+	tank_scan_seek(scan, is_sound ? landing : start);
+}
+
+void tank_index_seek_time(struct tank_scan *scan, const struct tank_dir *dir, int64_t base,
+			  int64_t timestamp)
+{
+	struct index_file times = open_index(scan, dir, base, TANK_TIME_INDEX);
+	struct index_file offsets = open_index(scan, dir, base, TANK_OFFSET_INDEX);
+	int64_t number = find_entry(&times, timestamp - 1);
+	struct tank_place start = scan->at;
+	struct tank_index_entry entry;
+
+	if (read_entry(&times, number, &entry) && entry.offset >= start.offset &&
+	    (entry.timestamp >= timestamp || !pass_time_entry(scan, &offsets, &entry)))
+		tank_scan_seek(scan, start);
+	else if (number >= 0 && read_entry(&times, number + 1, &entry))
+		pass_steady_stretch(scan, &offsets, &entry, timestamp);
+	tank_file_close(&times.fd);
+	tank_file_close(&offsets.fd);
+}

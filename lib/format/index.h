@@ -1,0 +1,57 @@
+/*
+ * A segment's indexes. They are only hints: every entry is tested against the segment before it is
+ * used, so one that is missing, short or wrong costs time and changes no result.
+ */
+#ifndef TANK_FORMAT_INDEX_H
+#define TANK_FORMAT_INDEX_H
+
+#include "base/file.h"
+#include "format/scan.h"
+
+/* All that is needed to go on indexing a segment. */
+struct tank_index_state {
+	int64_t entries[TANK_INDEX_KINDS]; /* in the files */
+	int64_t indexed_position, indexed_timestamp;
+	int64_t max_timestamp, max_timestamp_offset;
+};
+
+#define TANK_EMPTY_INDEX \
+	((struct tank_index_state){ .indexed_timestamp = -1, .max_timestamp = INT64_MIN })
+
+/* Makes the entries for one segment's batches. The caller sets the first three members. */
+struct tank_indexer {
+	const struct tank_format *format;
+	int64_t base;
+	struct tank_index_state state;
+	struct tank_buf unwritten[TANK_INDEX_KINDS];
+};
+
+void tank_indexer_add(struct tank_indexer *indexer, const struct tank_batch *batch,
+		      int64_t position, int64_t interval);
+/* Adds the entry with which a closed segment's time index ends. */
+void tank_indexer_finish(struct tank_indexer *indexer);
+/* The size of the larger index, unwritten entries included. */
+int64_t tank_indexer_size(const struct tank_indexer *indexer);
+/* Writes the new entries after those that the state counts. */
+int tank_indexer_write(struct tank_indexer *indexer, const struct tank_dir *dir,
+		       struct tank_err *err);
+/* The same, and makes the files exist and end there. */
+int tank_indexer_write_exactly(struct tank_indexer *indexer, const struct tank_dir *dir,
+			       struct tank_err *err);
+void tank_indexer_free(struct tank_indexer *indexer);
+
+/* Whether the files have the sizes that the state says. */
+bool tank_index_matches(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
+			const struct tank_index_state *state);
+/* Unlinks a segment's indexes; missing ones are no error. */
+int tank_index_remove(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
+		      struct tank_err *err);
+
+/* Moves the scan forward, to a batch no later than the one that holds `offset`. */
+void tank_index_seek(struct tank_scan *scan, const struct tank_dir *dir, int64_t base,
+		     int64_t offset);
+/* Moves the scan forward over batches that have no record stamped at or after `timestamp`. */
+void tank_index_seek_time(struct tank_scan *scan, const struct tank_dir *dir, int64_t base,
+			  int64_t timestamp);
+
+#endif

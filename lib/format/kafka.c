@@ -1,0 +1,309 @@
+/*
+ * Kafka's segment format. A batch (magic 2) is a big-endian header and then its records,
+ * compressed as one if the attributes name a codec:
+ *
+ *      0  int64 base offset            27  int64 base timestamp
+ *      8  int32 length of the rest     35  int64 largest timestamp
+ *     12  int32 leader epoch           43  int64 producer id
+ *     16  int8  magic                  51  int16 producer epoch
+ *     17  uint32 CRC-32C from byte 21  53  int32 base sequence
+ *     21  int16 attributes             57  int32 record count
+ *     23  int32 last offset delta      61  records
+ *
+ * A record, its numbers zigzag varints: length, an attribute byte, timestamp delta, offset delta,
+ * key, value, header count, headers. A batch is valid when its checksum matches and its records
+ * fill it exactly, with rising offsets inside its range.
+ *
+ * A broker stamps its leader epoch on every batch. We have none and write -1, which is how a
+ * reader knows a batch of ours.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/endian.h"
+#include "base/hash.h"
+#include "format/field.h"
+#include "format/format.h"
+
+enum {
+	AT_BASE_OFFSET = 0,
+	AT_LENGTH = 8,
+	AT_LEADER_EPOCH = 12,
+	AT_MAGIC = 16,
+	AT_CRC = 17,
+	AT_ATTRIBUTES = 21,
+	AT_LAST_OFFSET_DELTA = 23,
+	AT_BASE_TIMESTAMP = 27,
+	AT_MAX_TIMESTAMP = 35,
+	AT_PRODUCER_ID = 43,
+	AT_PRODUCER_EPOCH = 51,
+	AT_BASE_SEQUENCE = 53,
+	AT_COUNT = 57,
+	HEADER_SIZE = 61,
+};
+
+#define NAME_DIGITS 20
+#define NO_LEADER_EPOCH UINT32_MAX
+#define CODEC_BITS 0x07U
+#define FLAG_BITS 0x78U
+
+static bool parse_name(const char *name, struct tank_segment *out)
+{
+	if (strspn(name, "0123456789") != NAME_DIGITS || strcmp(name + NAME_DIGITS, ".log") != 0)
+		return false;
+	*out = (struct tank_segment){ .base = strtoll(name, NULL, 10) };
+	memcpy(out->name, name, NAME_DIGITS + sizeof ".log");
+	return out->base <= TANK_OFFSET_MAX;
+}
+
+static void name_file(int64_t base, const char *suffix, char out[TANK_FILE_NAME_SIZE])
+{
+	snprintf(out, TANK_FILE_NAME_SIZE, "%0*" PRId64 ".%s", NAME_DIGITS, base, suffix);
+}
+
+static void name_segment(int64_t base, struct tank_segment *out)
+{
+	*out = (struct tank_segment){ .base = base };
+	name_file(base, "log", out->name);
+}
+
+static const char *frame(struct tank_bytes start, int64_t expected, struct tank_batch *out)
+{
+	const uint8_t *at = start.data;
+
+	(void)expected;
+	if (start.len < HEADER_SIZE)
+		return "the batch is cut short";
+	if (at[AT_MAGIC] != 2)
+		return "no batch starts here";
+
+	int32_t length = (int32_t)tank_get_be32(at + AT_LENGTH);
+	int32_t delta = (int32_t)tank_get_be32(at + AT_LAST_OFFSET_DELTA);
+	unsigned attributes = tank_get_be16(at + AT_ATTRIBUTES);
+	bool is_ours = tank_get_be32(at + AT_LEADER_EPOCH) == NO_LEADER_EPOCH;
+	*out = (struct tank_batch){
+		.data = at,
+		.first = (int64_t)tank_get_be64(at + AT_BASE_OFFSET),
+		.count = (int32_t)tank_get_be32(at + AT_COUNT),
+		.max_timestamp = (int64_t)tank_get_be64(at + AT_MAX_TIMESTAMP),
+		.codec = attributes & CODEC_BITS,
+		.flags = (attributes & FLAG_BITS) | (is_ours ? TANK_BATCH_GAPLESS : 0),
+		.producer = { .id = (int64_t)tank_get_be64(at + AT_PRODUCER_ID),
+			      .sequence = (int32_t)tank_get_be32(at + AT_BASE_SEQUENCE),
+			      .epoch = (int16_t)tank_get_be16(at + AT_PRODUCER_EPOCH) },
+		.checksum = tank_get_be32(at + AT_CRC),
+		.checked_from = AT_ATTRIBUTES,
+		.sum = tank_crc32c,
+	};
+	if (length < HEADER_SIZE - AT_LEADER_EPOCH)
+		return "the batch's length is impossible";
+	if (out->first < 0 || out->first > TANK_OFFSET_MAX || delta < 0 || out->count < 0 ||
+	    out->count - 1 > delta)
+		return "the batch's offsets are impossible";
+	if (out->codec >= TANK_CODEC_COUNT)
+		return "the batch's codec is unknown";
+	out->size = (size_t)length + AT_LEADER_EPOCH;
+	out->last = out->first + delta;
+	return NULL;
+}
+
+static int open_batch(struct tank_decoding *decoding, struct tank_buf *inflated,
+		      struct tank_err *err)
+{
+	const struct tank_batch *batch = &decoding->batch;
+	struct tank_bytes body = { batch->data + HEADER_SIZE, batch->size - HEADER_SIZE };
+
+	if (batch->codec != TANK_CODEC_NONE && body.len) {
+		if (tank_codec_inflate(batch->codec, body, inflated, err))
+			return -1;
+		body = tank_buf_bytes(inflated);
+	}
+	decoding->at = body.data;
+	decoding->end = body.data + body.len;
+	decoding->timestamp = (int64_t)tank_get_be64(batch->data + AT_BASE_TIMESTAMP);
+	return 0;
+}
+
+static int64_t count_headers(struct tank_bytes headers)
+{
+	struct tank_header header;
+	int64_t count = 0;
+
+	while (tank_headers_next(&headers, &header))
+		count++;
+	return headers.len ? -1 : count;
+}
+
+/* Gives the offset and timestamp as deltas. Returns the byte after the record, or NULL. */
+static inline const uint8_t *decode_record(const uint8_t *at, const uint8_t *batch_end,
+					   struct tank_record *out)
+{
+	int64_t length, headers;
+
+	at = tank_varint_get(at, batch_end, &length);
+	if (!at || length < 1 || length > batch_end - at)
+		return NULL;
+	/* Reading up to the batch's end keeps the varints on their fast path; `end` is checked
+	 * last. */
+	const uint8_t *end = at + length;
+	at = tank_varint_get(at + 1, batch_end, &out->timestamp);
+	at = at ? tank_varint_get(at, batch_end, &out->offset) : NULL;
+	at = at ? tank_field_get(at, batch_end, &out->key) : NULL;
+	at = at ? tank_field_get(at, batch_end, &out->value) : NULL;
+	at = at ? tank_varint_get(at, batch_end, &headers) : NULL;
+	if (!at || at > end || headers < 0)
+		return NULL;
+	out->headers = (struct tank_bytes){ at, (size_t)(end - at) };
+	return (at == end ? 0 : count_headers(out->headers)) == headers ? end : NULL;
+}
+
+static bool decode(struct tank_decoding *decoding, struct tank_record *out, size_t count)
+{
+	const struct tank_batch batch = decoding->batch;
+	const uint8_t *at = decoding->at, *end = decoding->end;
+	const uint64_t base_timestamp = (uint64_t)decoding->timestamp;
+	int64_t previous = decoding->previous_offset - batch.first;
+
+	for (; count; count--, out++) {
+		at = decode_record(at, end, out);
+		if (!at || out->offset <= previous || out->offset > batch.last - batch.first)
+			return false;
+		previous = out->offset;
+		out->offset += batch.first;
+		out->timestamp = batch.flags & TANK_BATCH_APPEND_TIME ?
+					 batch.max_timestamp :
+					 (int64_t)(base_timestamp + (uint64_t)out->timestamp);
+	}
+	decoding->at = at;
+	decoding->previous_offset = batch.first + previous;
+	return true;
+}
+
+static void add(struct tank_builder *builder, const struct tank_record *record, int64_t offset)
+{
+	const struct tank_bytes key = record->key, value = record->value, headers = record->headers;
+	int64_t time_delta =
+		(int64_t)((uint64_t)record->timestamp - (uint64_t)builder->first_timestamp);
+	int64_t offset_delta = offset - builder->first;
+	int64_t header_count = headers.len ? count_headers(headers) : 0;
+	size_t length = 1 + tank_varint_size(time_delta) + tank_varint_size(offset_delta) +
+			tank_field_size(key) + tank_field_size(value) +
+			tank_varint_size(header_count) + headers.len;
+	uint8_t *start = tank_buf_room(builder->out, TANK_VARINT_MAX + length), *at;
+
+	if (!start)
+		return;
+	at = tank_varint_put(start, (int64_t)length);
+	*at++ = 0;
+	at = tank_varint_put(tank_varint_put(at, time_delta), offset_delta);
+	at = tank_field_put(tank_field_put(at, key), value);
+	at = tank_varint_put(at, header_count);
+	if (headers.len)
+		at = mempcpy(at, headers.data, headers.len);
+	builder->out->len += (size_t)(at - start);
+}
+
+static int compress_records(struct tank_builder *builder, struct tank_buf *scratch,
+			    struct tank_err *err)
+{
+	struct tank_buf *out = builder->out;
+	size_t body = builder->start + HEADER_SIZE;
+
+	scratch->len = 0;
+	if (tank_codec_compress(builder->codec,
+				(struct tank_bytes){ out->data + body, out->len - body }, scratch,
+				err))
+		return -1;
+	out->len = body;
+	tank_buf_add(out, scratch->data, scratch->len);
+	return out->failed ? tank_fail_memory(err) : 0;
+}
+
+static int seal(struct tank_builder *builder, struct tank_buf *scratch, struct tank_err *err)
+{
+	if (builder->codec != TANK_CODEC_NONE && compress_records(builder, scratch, err))
+		return -1;
+
+	uint8_t *at = builder->out->data + builder->start;
+	size_t size = tank_builder_size(builder);
+	bool is_empty = builder->count == 0;
+	tank_put_be64(at + AT_BASE_OFFSET, (uint64_t)builder->first);
+	tank_put_be32(at + AT_LENGTH, (uint32_t)(size - AT_LEADER_EPOCH));
+	tank_put_be32(at + AT_LEADER_EPOCH, NO_LEADER_EPOCH);
+	at[AT_MAGIC] = 2;
+	tank_put_be16(at + AT_ATTRIBUTES,
+		      (uint16_t)(builder->codec | (builder->flags & FLAG_BITS)));
+	tank_put_be32(at + AT_LAST_OFFSET_DELTA, (uint32_t)(builder->last - builder->first));
+	tank_put_be64(at + AT_BASE_TIMESTAMP, (uint64_t)(is_empty ? -1 : builder->first_timestamp));
+	tank_put_be64(at + AT_MAX_TIMESTAMP, (uint64_t)(is_empty ? -1 : builder->max_timestamp));
+	tank_put_be64(at + AT_PRODUCER_ID, (uint64_t)builder->producer.id);
+	tank_put_be16(at + AT_PRODUCER_EPOCH, (uint16_t)builder->producer.epoch);
+	tank_put_be32(at + AT_BASE_SEQUENCE, (uint32_t)builder->producer.sequence);
+	tank_put_be32(at + AT_COUNT, (uint32_t)builder->count);
+	tank_put_be32(at + AT_CRC, tank_crc32c(0, at + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
+	return 0;
+}
+
+static void place(uint8_t *batch, int64_t first)
+{
+	tank_put_be64(batch + AT_BASE_OFFSET, (uint64_t)first);
+}
+
+/* An .index entry: int32 offset relative to the segment's name, int32 position. */
+
+static void name_offset_index(int64_t base, char out[TANK_FILE_NAME_SIZE])
+{
+	name_file(base, "index", out);
+}
+
+static void put_offset_entry(uint8_t *at, int64_t base, const struct tank_index_entry *entry)
+{
+	tank_put_be32(at, (uint32_t)(entry->offset - base));
+	tank_put_be32(at + 4, (uint32_t)entry->position);
+}
+
+static bool get_offset_entry(const uint8_t *at, int64_t base, struct tank_index_entry *out)
+{
+	*out = (struct tank_index_entry){ .offset = base + tank_get_be32(at),
+					  .position = tank_get_be32(at + 4) };
+	return out->offset != base || out->position;
+}
+
+/* A .timeindex entry: int64 timestamp, int32 offset relative to the segment's name. */
+
+static void name_time_index(int64_t base, char out[TANK_FILE_NAME_SIZE])
+{
+	name_file(base, "timeindex", out);
+}
+
+static void put_time_entry(uint8_t *at, int64_t base, const struct tank_index_entry *entry)
+{
+	tank_put_be64(at, (uint64_t)entry->timestamp);
+	tank_put_be32(at + 8, (uint32_t)(entry->offset - base));
+}
+
+static bool get_time_entry(const uint8_t *at, int64_t base, struct tank_index_entry *out)
+{
+	*out = (struct tank_index_entry){ .timestamp = (int64_t)tank_get_be64(at),
+					  .offset = base + tank_get_be32(at + 8) };
+	return out->offset != base || out->timestamp;
+}
+
+const struct tank_format tank_kafka_format = {
+	.name = "kafka",
+	.first_offset = 0,
+	.parse_name = parse_name,
+	.name_segment = name_segment,
+	.frame = frame,
+	.open = open_batch,
+	.decode = decode,
+	.header_room = HEADER_SIZE,
+	.add = add,
+	.seal = seal,
+	.place = place,
+	.indexes = {
+		[TANK_OFFSET_INDEX] = { 8, name_offset_index, put_offset_entry, get_offset_entry },
+		[TANK_TIME_INDEX] = { 12, name_time_index, put_time_entry, get_time_entry },
+	},
+};

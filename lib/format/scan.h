@@ -1,0 +1,64 @@
+/*
+ * Walks the batches of one segment file, checking each. It reads with pread, so a file that is
+ * being written or cut shows as a bad batch and never as a fault.
+ */
+#ifndef TANK_FORMAT_SCAN_H
+#define TANK_FORMAT_SCAN_H
+
+#include "format/format.h"
+
+/* A place between two batches. */
+struct tank_place {
+	int64_t position; /* in the file */
+	int64_t offset;	  /* the one after all that come before */
+};
+
+enum tank_scan_result {
+	TANK_SCAN_ERROR = -1, /* the file could not be read; errno says why */
+	TANK_SCAN_END,
+	TANK_SCAN_BATCH,
+	TANK_SCAN_BAD, /* `problem` says why; the scan stays where it is */
+};
+
+/* Zeroed, then tank_scan_start. The descriptor stays the caller's. */
+struct tank_scan {
+	const struct tank_format *format;
+	int fd;
+	struct tank_place at;
+	/* A place known from elsewhere, which no earlier batch may jump past. Zeroed for none. */
+	struct tank_place bound;
+	size_t max_lookahead; /* 0 for the default */
+	const char *problem;
+	bool is_gapless; /* the last batch was TANK_BATCH_GAPLESS */
+
+	bool is_offset_exact; /* otherwise at.offset is only a lower bound */
+	struct tank_buf window;
+	int64_t window_position;
+	size_t lookahead;
+};
+
+void tank_scan_start(struct tank_scan *scan, const struct tank_format *format, int fd,
+		     struct tank_place at);
+/* Moves, and forgets what was read ahead. */
+void tank_scan_seek(struct tank_scan *scan, struct tank_place at);
+void tank_scan_free(struct tank_scan *scan);
+
+/* The next whole, checked batch. Its bytes last until the next call. */
+enum tank_scan_result tank_scan_next(struct tank_scan *scan, struct tank_batch *out);
+/* The header at the present place, unchecked. Does not move. */
+enum tank_scan_result tank_scan_peek(struct tank_scan *scan, struct tank_batch *out);
+/*
+ * Moves to `position` if a checked batch that holds `offset` starts there, and gives that batch.
+ * Otherwise the scan stays where it is. This is how an index entry is put to the test.
+ */
+enum tank_scan_result tank_scan_try(struct tank_scan *scan, int64_t position, int64_t offset,
+				    struct tank_batch *out);
+/*
+ * After TANK_SCAN_BAD: moves to just before the next valid batch and returns TANK_SCAN_BATCH, or
+ * stays and returns TANK_SCAN_END. The time is linear in the bytes passed.
+ */
+enum tank_scan_result tank_scan_resync(struct tank_scan *scan);
+/* 1 when the file holds only zeros from the present place on, 0 when not, -1 with errno. */
+int tank_scan_rest_is_zero(struct tank_scan *scan);
+
+#endif

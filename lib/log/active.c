@@ -1,0 +1,86 @@
+#include "log/active.h"
+
+#include "base/clock.h"
+
+void tank_active_close(struct tank_active *active)
+{
+	tank_file_close(&active->fd);
+	tank_file_close(&active->hint_fd);
+	tank_indexer_free(&active->indexer);
+}
+
+void tank_active_resume(struct tank_active *active)
+{
+	struct tank_indexer *indexer = &active->indexer;
+
+	indexer->format = active->part->format;
+	indexer->base = active->hint.end.segment.base;
+	indexer->state = active->hint.end.index;
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++)
+		indexer->unwritten[kind].len = 0;
+	active->hint.end.boot = tank_boot_id();
+}
+
+void tank_active_rewind(struct tank_active *active, const struct tank_segment *segment)
+{
+	struct tank_end *end = &active->hint.end;
+
+	*end = (struct tank_end){
+		.segment = *segment,
+		.at = { 0, segment->base },
+		.log_id = end->log_id,
+		.dir_inode = end->dir_inode,
+		.min_timestamp = INT64_MAX,
+		.index = TANK_EMPTY_INDEX,
+	};
+	tank_active_resume(active);
+}
+
+void tank_active_note(struct tank_active *active, const struct tank_batch *batch, int64_t position,
+		      int64_t min_timestamp, const struct tank_config *config)
+{
+	struct tank_end *end = &active->hint.end;
+
+	if (!end->started)
+		end->started = tank_now();
+	if (!position)
+		end->first_checksum = batch->checksum;
+	end->last_checksum = batch->checksum;
+	end->last_position = position;
+	end->last_offset = batch->first;
+	end->at = (struct tank_place){ position + (int64_t)batch->size, batch->last + 1 };
+	end->min_timestamp = TANK_MIN(end->min_timestamp, min_timestamp);
+	tank_indexer_add(&active->indexer, batch, position,
+			 config->values[TANK_INDEX_INTERVAL_BYTES]);
+}
+
+int tank_active_publish(struct tank_active *active, struct tank_err *err)
+{
+	if (tank_indexer_write(&active->indexer, &active->part->dir, err))
+		return -1;
+	active->hint.end.index = active->indexer.state;
+	return tank_hint_write(active->part, active->hint_fd, &active->hint, TANK_HINT_END, err);
+}
+
+int tank_active_start(struct tank_active *active, int64_t base, struct tank_err *err)
+{
+	const struct tank_partition *part = active->part;
+	struct tank_segment segment;
+
+	part->format->name_segment(base, &segment);
+	tank_file_close(&active->fd);
+	active->fd = tank_dir_create(&part->dir, segment.name, err);
+	if (active->fd < 0)
+		return -1;
+	tank_active_rewind(active, &segment);
+	active->hint.mark.at = active->hint.end.at;
+	active->hint.mark.state = TANK_SYNC_IDLE;
+	/* The directory first: a hint that outlived the segment's name would report it lost. */
+	if (tank_indexer_write_exactly(&active->indexer, &part->dir, err) ||
+	    tank_dir_sync(&part->dir, err))
+		return -1;
+	/* Durably: with the old hint, a power cut's torn tail in this segment could read as damage.
+	 */
+	return tank_hint_write(part, active->hint_fd, &active->hint,
+			       TANK_HINT_END | TANK_HINT_MARK | TANK_HINT_DURABLY, err);
+}

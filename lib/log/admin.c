@@ -1,0 +1,233 @@
+#include "log/admin.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/lock.h"
+#include "log/partition.h"
+
+/* A topic is built under the first prefix and taken apart under the second. */
+#define NEW_PREFIX ".new-topic-"
+#define REMOVED_PREFIX ".removed-topic-"
+#define HIDDEN_NAME_SIZE 48
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static void name_hidden(const char *prefix, char out[HIDDEN_NAME_SIZE])
+{
+	snprintf(out, HIDDEN_NAME_SIZE, "%s%016" PRIx64, prefix, (uint64_t)tank_random());
+}
+
+struct sweep {
+	const struct tank_dir *root;
+	const char *prefix;
+};
+
+static int sweep_entry(void *context, const char *name, struct tank_err *err)
+{
+	const struct sweep *sweep = context;
+
+	if (starts_with(name, sweep->prefix) && tank_dir_remove(sweep->root, name, err))
+		tank_explain("%s", err->msg);
+	return 0;
+}
+
+/* Clears what killed runs left. One that we may not remove is someone else's to clear. */
+static void sweep(const struct tank_dir *root, const char *prefix)
+{
+	struct sweep sweep = { root, prefix };
+	struct tank_err ignored;
+
+	tank_dir_list(root, sweep_entry, &sweep, &ignored);
+}
+
+/* In rising order, so that every state on the way is a valid topic. */
+static int make_partitions(const struct tank_dir *dir, int from, int to, struct tank_err *err)
+{
+	char name[16];
+
+	for (int number = from; number < to; number++) {
+		snprintf(name, sizeof name, "%d", number);
+		if (tank_dir_make(dir, name, err))
+			return -1;
+	}
+	return tank_dir_sync(dir, err);
+}
+
+static int fail_taken(const struct tank_dir *root, const char *name, struct tank_err *err)
+{
+	struct tank_topic topic;
+
+	if (tank_topic_open(root, name, &topic, err))
+		return -1;
+	tank_topic_close(&topic);
+	/* Its maker may have been killed between the rename and the sync. */
+	if (tank_dir_sync(root, err))
+		return -1;
+	tank_fail(err, 0, "%s: the topic already exists in %s", name, root->path);
+	err->code = EEXIST;
+	return -1;
+}
+
+static int create_locked(const struct tank_dir *root, const char *name, int partitions,
+			 const struct tank_config_changes *config, struct tank_err *err)
+{
+	struct tank_dir dir = TANK_DIR_CLOSED;
+	char hidden[HIDDEN_NAME_SIZE];
+	int rc = -1;
+
+	if (tank_dir_has(root, name))
+		return fail_taken(root, name, err);
+	name_hidden(NEW_PREFIX, hidden);
+	/* Contents first: a rename that reached the disk before them would publish half a topic. */
+	if (tank_dir_make_by_umask(root, hidden, err) || tank_dir_open(root, hidden, &dir, err) ||
+	    tank_config_change(&dir, config, err) || make_partitions(&dir, 0, partitions, err))
+		tank_err_prefix(err, "%s", name);
+	else if (renameat(root->fd, hidden, root->fd, name))
+		tank_fail(err, errno, "%s/%s: create", root->path, name);
+	else
+		rc = tank_dir_sync(root, err);
+	tank_dir_close(&dir);
+	return rc;
+}
+
+int tank_topic_create(const struct tank_dir *root, const char *name, int partitions,
+		      const struct tank_config_changes *config, struct tank_err *err)
+{
+	if (tank_topic_check_name(name, false, err) || tank_lock_dir(root, err))
+		return -1;
+	int rc = create_locked(root, name, partitions, config, err);
+	sweep(root, NEW_PREFIX);
+	tank_unlock_dir(root);
+	return rc;
+}
+
+static int refuse_if_compacted(const struct tank_topic *topic, struct tank_err *err)
+{
+	struct tank_config shared;
+
+	if (tank_topic_config(topic, TANK_WARN_UNKNOWN, &shared, NULL, err))
+		return -1;
+	for (int number = 0; number < topic->partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+		struct tank_config config;
+		int rc = tank_partition_config(&part, &shared, TANK_WARN_UNKNOWN, &config, err);
+
+		tank_partition_close(&part);
+		if (rc)
+			return -1;
+		if (config.values[TANK_CLEANUP_POLICY] & TANK_POLICY_COMPACT)
+			return tank_fail(
+				err, 0,
+				"%s: a compacted topic cannot grow: a key that moved would "
+				"keep its old value in its old partition for ever",
+				topic->name);
+	}
+	return 0;
+}
+
+int tank_topic_grow(struct tank_topic *topic, int partitions, struct tank_err *err)
+{
+	int rc = 0;
+
+	if (tank_lock_dir(&topic->dir, err))
+		return -1;
+	tank_topic_notice_growth(topic);
+	if (partitions < topic->partitions)
+		rc = tank_fail(err, 0, "%s: has %d partitions, and a topic cannot shrink to %d",
+			       topic->name, topic->partitions, partitions);
+	else if ((partitions > topic->partitions && refuse_if_compacted(topic, err)) ||
+		 make_partitions(&topic->dir, topic->partitions, partitions, err))
+		rc = -1;
+	else
+		topic->partitions = partitions;
+	tank_unlock_dir(&topic->dir);
+	return rc;
+}
+
+int tank_topic_configure(const struct tank_topic *topic, int partition,
+			 const struct tank_config_changes *changes, struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	int rc = -1;
+
+	if ((partition < 0 || tank_partition_open(&part, err) == 0) &&
+	    tank_lock_dir(&topic->dir, err) == 0) {
+		rc = tank_config_change(partition < 0 ? &topic->dir : &part.dir, changes, err);
+		tank_unlock_dir(&topic->dir);
+	}
+	tank_partition_close(&part);
+	return rc;
+}
+
+static bool is_bookkeeping(const char *name)
+{
+	/* The prefix also lets an editor's config~ or config.bak pass. */
+	return *name == '.' || starts_with(name, TANK_CONFIG_FILE);
+}
+
+static int fail_stranger(const struct tank_dir *dir, const char *name, struct tank_err *err)
+{
+	return tank_fail(err, 0,
+			 "%s/%s: is not a topic's file, so nothing was removed; move it away first",
+			 dir->path, name);
+}
+
+static int check_partition_entry(void *dir, const char *name, struct tank_err *err)
+{
+	const char *suffix = name + strspn(name, "0123456789-_");
+	bool is_segment_file = isdigit((unsigned char)*name) &&
+			       (strstr(suffix, "log") || strstr(suffix, "index") ||
+				starts_with(suffix, ".snapshot"));
+
+	if (is_bookkeeping(name) || is_segment_file || tank_is_broker_file(name))
+		return 0;
+	return fail_stranger(dir, name, err);
+}
+
+static int check_topic_entry(void *dir, const char *name, struct tank_err *err)
+{
+	struct tank_dir partition;
+
+	if (is_bookkeeping(name))
+		return 0;
+	if (tank_partition_number(name) < 0)
+		return fail_stranger(dir, name, err);
+	if (tank_dir_open(dir, name, &partition, err))
+		return -1;
+	int rc = tank_dir_list(&partition, check_partition_entry, &partition, err);
+	tank_dir_close(&partition);
+	return rc;
+}
+
+int tank_topic_remove(const struct tank_dir *root, const char *name, struct tank_err *err)
+{
+	char hidden[HIDDEN_NAME_SIZE];
+	struct tank_topic topic;
+	struct stat st;
+	int rc = -1;
+
+	sweep(root, REMOVED_PREFIX);
+	if (tank_topic_open(root, name, &topic, err))
+		return -1;
+	name_hidden(REMOVED_PREFIX, hidden);
+	if (fstatat(root->fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(st.st_mode))
+		tank_fail(err, 0, "%s: is a symbolic link; remove the topic where it really is",
+			  topic.dir.path);
+	else if (tank_dir_list(&topic.dir, check_topic_entry, &topic.dir, err))
+		rc = -1;
+	else if (renameat(root->fd, name, root->fd, hidden))
+		tank_fail(err, errno, "%s: remove", topic.dir.path);
+	/* Synced first, or a power cut could bring the topic back with half its files. */
+	else if (tank_dir_sync(root, err) == 0)
+		rc = tank_dir_remove(root, hidden, err);
+	tank_topic_close(&topic);
+	return rc;
+}

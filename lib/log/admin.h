@@ -1,0 +1,19 @@
+/* Making, growing and removing topics. Each is synced before it returns 0. */
+#ifndef TANK_LOG_ADMIN_H
+#define TANK_LOG_ADMIN_H
+
+#include "log/config_edit.h"
+#include "log/topic.h"
+
+/* The topic appears whole or not at all. err->code is EEXIST when the name is taken. */
+int tank_topic_create(const struct tank_dir *root, const char *name, int partitions,
+		      const struct tank_config_changes *config, struct tank_err *err);
+/* Refuses to shrink a topic, or to grow a compacted one. */
+int tank_topic_grow(struct tank_topic *topic, int partitions, struct tank_err *err);
+/* Changes the topic's config, or with a partition that is not -1, that partition's. */
+int tank_topic_configure(const struct tank_topic *topic, int partition,
+			 const struct tank_config_changes *changes, struct tank_err *err);
+/* The topic vanishes at once. A directory that holds anything but a topic's files is refused. */
+int tank_topic_remove(const struct tank_dir *root, const char *name, struct tank_err *err);
+
+#endif

@@ -1,0 +1,255 @@
+#include "log/appender.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/lock.h"
+#include "log/spans.h"
+#include "log/tail.h"
+
+/* The disk works on each step of this size while we fill the next, so the sync finds little left.
+ */
+#define WRITEBACK_STEP ((int64_t)(4 * TANK_MIB))
+
+/* A writer that died in a roll may have left the next segment and the old hint. */
+static bool has_successor(const struct tank_partition *part, const struct tank_end *end)
+{
+	struct tank_segment next;
+
+	part->format->name_segment(end->at.offset, &next);
+	return end->at.offset > end->segment.base && tank_dir_has(&part->dir, next.name);
+}
+
+static bool open_hinted(struct tank_active *active)
+{
+	struct tank_partition *part = active->part;
+	struct tank_segment held = active->hint.end.segment;
+	struct tank_err ignored;
+
+	if (active->hint_fd < 0)
+		active->hint_fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_WRITE, &ignored);
+	if (!tank_hint_read(active->hint_fd, &active->hint, &part->format))
+		return false;
+	/* By name each time: records written to a segment that someone has deleted would be lost.
+	 */
+	if (strcmp(held.name, active->hint.end.segment.name) != 0 ||
+	    !tank_dir_has(&part->dir, held.name))
+		tank_file_close(&active->fd);
+	if (active->fd < 0)
+		active->fd = tank_file_open(&part->dir, active->hint.end.segment.name, TANK_WRITE,
+					    &ignored);
+	return active->fd >= 0;
+}
+
+/* The usual case, which scans nothing. */
+static bool resume_from_hint(struct tank_appender *appender)
+{
+	struct tank_active *active = &appender->active;
+	const struct tank_partition *part = active->part;
+	const struct tank_hint *hint = &active->hint;
+	const struct tank_end *end = &hint->end;
+
+	if (!open_hinted(active) || tank_file_size(active->fd) != end->at.position ||
+	    !tank_hint_is_fresh(hint) || !tank_end_fits(part->format, active->fd, end) ||
+	    has_successor(part, end))
+		return false;
+	/* Our sync will move the mark over what others left unsynced, so we answer for that too. */
+	if (!appender->is_checked &&
+	    (!tank_index_matches(part->format, &part->dir, end->segment.base, &end->index) ||
+	     (appender->will_sync && !tank_unsynced_is_sound(part->format, active->fd, hint))))
+		return false;
+	tank_active_resume(active);
+	return true;
+}
+
+static int fail_stale(const struct tank_topic *topic, struct tank_err *err)
+{
+	tank_fail(err, 0, "%s: the topic was removed or replaced", topic->dir.path);
+	err->code = ESTALE;
+	return -1;
+}
+
+int tank_appender_lock(struct tank_appender *appender, const struct tank_config *config,
+		       struct tank_err *err)
+{
+	struct tank_partition *part = appender->active.part;
+
+	if (tank_partition_open(part, err) == 0 && tank_lock_dir(&part->dir, err) == 0) {
+		if (tank_topic_is_current(part->topic) &&
+		    (resume_from_hint(appender) ||
+		     tank_active_recover(&appender->active, config, err) == 0)) {
+			appender->is_checked = true;
+			return 0;
+		}
+		tank_unlock_dir(&part->dir);
+	}
+	return tank_topic_is_current(part->topic) ? -1 : fail_stale(part->topic, err);
+}
+
+void tank_appender_unlock(struct tank_appender *appender)
+{
+	tank_unlock_dir(&appender->active.part->dir);
+}
+
+void tank_appender_close(struct tank_appender *appender)
+{
+	tank_active_close(&appender->active);
+}
+
+static int roll_locked(struct tank_active *active, struct tank_err *err)
+{
+	struct tank_hint *hint = &active->hint, latest;
+
+	if (tank_hint_read(active->hint_fd, &latest, NULL))
+		hint->mark = latest.mark;
+	/* The old segment first: a closed one with a torn end would be damage. */
+	if (hint->mark.at.position < hint->end.at.position &&
+	    tank_sync_segment(active->part, active->fd, active->hint_fd, hint, err))
+		return -1;
+	tank_indexer_finish(&active->indexer);
+	if (tank_indexer_write(&active->indexer, &active->part->dir, err) ||
+	    tank_spans_add(active->part, &hint->end, err))
+		return -1;
+	return tank_active_start(active, hint->end.at.offset, err);
+}
+
+int tank_appender_roll(struct tank_appender *appender, struct tank_err *err)
+{
+	struct tank_active *active = &appender->active;
+
+	if (!active->hint.end.at.position)
+		return 0;
+	if (tank_hint_lock_sync(active->part, active->hint_fd, err))
+		return -1;
+	int rc = roll_locked(active, err);
+	tank_hint_unlock_sync(active->hint_fd);
+	if (rc == 0)
+		tank_explain("%s: rolled to %s", active->part->dir.path,
+			     active->hint.end.segment.name);
+	return rc;
+}
+
+int64_t tank_roll_age(const struct tank_end *end, const struct tank_config *config)
+{
+	int64_t age = config->values[TANK_ROLL_MS];
+	int64_t jitter = TANK_MIN(config->values[TANK_ROLL_JITTER_MS], age);
+	int64_t seed[] = { end->log_id, end->segment.base };
+	uint32_t draw = tank_murmur2((struct tank_bytes){ (const uint8_t *)seed, sizeof seed });
+
+	return age - (int64_t)((double)jitter * ((double)draw / 4294967296.0));
+}
+
+static bool has_room(const struct tank_active *active, const struct tank_config *config,
+		     const struct tank_pending *batch)
+{
+	const struct tank_end *end = &active->hint.end;
+	int64_t index_limit = config->values[TANK_INDEX_MAX_BYTES];
+
+	return end->at.position + (int64_t)batch->size <= tank_config_segment_limit(config) &&
+	       end->at.offset + batch->count - end->segment.base <= TANK_SEGMENT_MAX &&
+	       (!index_limit || tank_indexer_size(&active->indexer) <= index_limit);
+}
+
+static bool is_overdue(const struct tank_end *end, const struct tank_config *config)
+{
+	int64_t age = tank_roll_age(end, config);
+
+	return age && tank_now() - end->started >= age;
+}
+
+static void note_written(struct tank_appender *appender, struct tank_place from,
+			 struct tank_place to)
+{
+	const struct tank_active *active = &appender->active;
+	struct tank_written *written = &appender->written;
+
+	if (!appender->is_dirty)
+		written->first = from.offset;
+	if (strcmp(written->segment.name, active->hint.end.segment.name) != 0)
+		appender->writeback_position = from.position;
+	written->format = active->part->format;
+	written->segment = active->hint.end.segment;
+	written->end = to;
+	appender->is_dirty = true;
+}
+
+static void start_writeback(struct tank_appender *appender)
+{
+	int64_t from = appender->writeback_position;
+	/* Whole steps only: a page that is still being filled would be written twice. */
+	int64_t to = appender->written.end.position / WRITEBACK_STEP * WRITEBACK_STEP;
+
+	if (appender->will_sync && to > from) {
+		sync_file_range(appender->active.fd, from, to - from, SYNC_FILE_RANGE_WRITE);
+		appender->writeback_position = to;
+	}
+}
+
+/* Writes as many of the batches as the active segment has room for, and at least one. */
+static int write_run(struct tank_appender *appender, const struct tank_config *config,
+		     uint8_t *data, const struct tank_pending *batches, size_t count,
+		     size_t *stored, struct tank_err *err)
+{
+	struct tank_active *active = &appender->active;
+	const struct tank_format *format = active->part->format;
+	const struct tank_end *end = &active->hint.end;
+	const struct tank_place start = end->at;
+	struct tank_place whole = start;
+	struct tank_batch batch;
+	size_t len = 0, run = 0;
+
+	for (*stored = 0; run < count && (!run || has_room(active, config, &batches[run])); run++) {
+		format->place(data + len, end->at.offset);
+		if (format->frame((struct tank_bytes){ data + len, batches[run].size },
+				  end->at.offset, &batch))
+			return tank_fail(err, 0, "%s: cannot write at offset %" PRId64,
+					 active->part->dir.path, end->at.offset);
+		tank_active_note(active, &batch, end->at.position, batches[run].min_timestamp,
+				 config);
+		len += batches[run].size;
+	}
+	size_t done = tank_pwrite_full(active->fd, data, len, start.position);
+	int code = errno;
+	for (size_t left = done; *stored < run && batches[*stored].size <= left; ++*stored) {
+		left -= batches[*stored].size;
+		whole.position += (int64_t)batches[*stored].size;
+		whole.offset += batches[*stored].count;
+	}
+	if (*stored)
+		note_written(appender, start, whole);
+	if (done == len) {
+		start_writeback(appender);
+		return tank_active_publish(active, err);
+	}
+	/* Whole batches stay, since a follower may have them. The next writer updates the hint. */
+	if (ftruncate(active->fd, whole.position))
+		tank_explain("%s/%s: leaving a torn tail", active->part->dir.path,
+			     end->segment.name);
+	return tank_fail(err, code, "%s/%s: write", active->part->dir.path, end->segment.name);
+}
+
+int tank_appender_write(struct tank_appender *appender, const struct tank_config *config,
+			uint8_t *data, const struct tank_pending *batches, size_t count,
+			size_t *stored, struct tank_err *err)
+{
+	struct tank_active *active = &appender->active;
+	int rc = 0;
+
+	for (*stored = 0; rc == 0 && *stored < count;) {
+		size_t run;
+
+		if ((!has_room(active, config, &batches[*stored]) ||
+		     is_overdue(&active->hint.end, config)) &&
+		    tank_appender_roll(appender, err))
+			return -1;
+		rc = write_run(appender, config, data, batches + *stored, count - *stored, &run,
+			       err);
+		for (; run; run--)
+			data += batches[(*stored)++].size;
+	}
+	return rc;
+}

@@ -1,0 +1,54 @@
+/* Adds sealed batches to one partition, under its lock, rolling segments as the config says. */
+#ifndef TANK_LOG_APPENDER_H
+#define TANK_LOG_APPENDER_H
+
+#include "log/active.h"
+
+/* A sealed batch that has no offsets yet. */
+struct tank_pending {
+	size_t size;
+	int32_t count;
+	int64_t min_timestamp;
+	uint64_t first_tag, last_tag; /* the caller's own */
+};
+
+struct tank_appender {
+	struct tank_active active;
+	bool will_sync;
+	bool is_checked; /* the first lock looks harder at the partition than later ones */
+	bool is_dirty;	 /* `written` awaits a sync; whoever syncs it clears this */
+	struct tank_written written;
+	int64_t writeback_position;
+};
+
+static inline struct tank_appender tank_appender_of(struct tank_partition *part, bool will_sync)
+{
+	return (struct tank_appender){ .active = tank_active_of(part), .will_sync = will_sync };
+}
+
+/*
+ * Takes the writers' lock and finds the end, mending it if need be. err->code is ESTALE when the
+ * directory is no longer the topic. After a failure the lock is not held.
+ */
+int tank_appender_lock(struct tank_appender *appender, const struct tank_config *config,
+		       struct tank_err *err);
+void tank_appender_unlock(struct tank_appender *appender);
+/* Lets go of the descriptors; the next lock opens them again. */
+void tank_appender_close(struct tank_appender *appender);
+
+/* The rest need the lock, and after a failure it must be taken anew. */
+
+/*
+ * Gives the batches in `data` consecutive offsets and writes them. *stored says how many are in
+ * the log, also after a failure: those are whole, and nothing of the others is.
+ */
+int tank_appender_write(struct tank_appender *appender, const struct tank_config *config,
+			uint8_t *data, const struct tank_pending *batches, size_t count,
+			size_t *stored, struct tank_err *err);
+/* Syncs and closes the active segment and starts the next. An empty one is left as it is. */
+int tank_appender_roll(struct tank_appender *appender, struct tank_err *err);
+
+/* The age at which the segment rolls, less its jitter; 0 for never. */
+int64_t tank_roll_age(const struct tank_end *end, const struct tank_config *config);
+
+#endif

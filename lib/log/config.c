@@ -1,0 +1,265 @@
+#include "log/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/unicode.h"
+#include "base/units.h"
+#include "format/format.h"
+
+/* Leaves room in a segment for the batch around the largest record. */
+#define RECORD_MAX ((int64_t)(1024 * TANK_MIB))
+
+typedef int value_parser(const char *text, int64_t *out, struct tank_err *err);
+
+static int parse_count(const char *text, int64_t *out, struct tank_err *err)
+{
+	return tank_parse_int(text, 0, INT64_MAX, out, err);
+}
+
+static int parse_ratio(const char *text, int64_t *out, struct tank_err *err)
+{
+	if (tank_parse_millionths(text, out, err) || *out > TANK_MILLION)
+		return tank_fail_as(err, TANK_USAGE, "'%s' is not a number from 0 to 1", text);
+	return 0;
+}
+
+static bool is_word(struct tank_bytes text, const char *word)
+{
+	return text.len == strlen(word) &&
+	       strncasecmp((const char *)text.data, word, text.len) == 0;
+}
+
+static int parse_policy(const char *text, int64_t *out, struct tank_err *err)
+{
+	*out = 0;
+	for (const char *at = text;; at++) {
+		size_t len = strcspn(at, ",");
+		struct tank_bytes word =
+			tank_text_trim((struct tank_bytes){ (const void *)at, len });
+
+		if (is_word(word, "delete"))
+			*out |= TANK_POLICY_DELETE;
+		else if (is_word(word, "compact") || is_word(word, "cleanup"))
+			*out |= TANK_POLICY_COMPACT;
+		else
+			return tank_fail_as(
+				err, TANK_USAGE,
+				"'%s' is not delete, compact, cleanup or compact,delete", text);
+		at += len;
+		if (!*at)
+			return 0;
+	}
+}
+
+static int parse_format(const char *text, int64_t *out, struct tank_err *err)
+{
+	for (*out = 0; tank_format_numbered(*out); ++*out)
+		if (strcasecmp(text, tank_format_numbered(*out)->name) == 0)
+			return 0;
+	return tank_fail_as(err, TANK_USAGE,
+			    "'%s' is not a segment format that this release writes", text);
+}
+
+static int parse_codec(const char *text, int64_t *out, struct tank_err *err)
+{
+	enum tank_codec codec;
+	int rc = tank_codec_parse(text, &codec, err);
+
+	*out = codec;
+	return rc;
+}
+
+static const struct key {
+	const char *name, *fallback;
+	value_parser *parse;
+} keys[TANK_KEY_COUNT] = {
+	[TANK_RETENTION_SEGMENTS] = { "retention.segments.count", "0", parse_count },
+	[TANK_RETENTION_BYTES] = { "log.retention.bytes", "0", tank_parse_size },
+	[TANK_RETENTION_MS] = { "log.retention.secs", "0", tank_parse_duration },
+	[TANK_SEGMENT_BYTES] = { "log.segment.bytes", "1gb", tank_parse_size },
+	[TANK_INDEX_INTERVAL_BYTES] = { "log.index.interval.bytes", "4k", tank_parse_size },
+	[TANK_INDEX_MAX_BYTES] = { "log.index.size.max.bytes", "10mb", tank_parse_size },
+	[TANK_ROLL_MS] = { "log.roll.secs", "1week", tank_parse_duration },
+	[TANK_ROLL_JITTER_MS] = { "log.roll.jitter.secs", "0", tank_parse_duration },
+	[TANK_FLUSH_MESSAGES] = { "flush.messages", "0", parse_count },
+	[TANK_FLUSH_MS] = { "flush.secs", "0", tank_parse_duration },
+	[TANK_CLEANUP_POLICY] = { "log.cleanup.policy", "delete", parse_policy },
+	[TANK_CLEANABLE_RATIO] = { "log.cleaner.min.cleanable.ratio", "0.5", parse_ratio },
+	[TANK_TOMBSTONE_MS] = { "log.cleaner.delete.retention.secs", "1day", tank_parse_duration },
+	[TANK_LOG_FORMAT] = { "log.format", "kafka", parse_format },
+	[TANK_COMPRESSION] = { "compression.type", "none", parse_codec },
+	[TANK_MESSAGE_MAX_BYTES] = { "message.max.bytes", "64mb", tank_parse_size },
+};
+
+const char *tank_key_name(enum tank_key key)
+{
+	return keys[key].name;
+}
+
+/* Levenshtein's distance. `known` is one of the names above. */
+static size_t edit_distance(const char *typed, const char *known)
+{
+	size_t row[TANK_SETTING_SIZE] = { 0 }, len = strlen(known);
+
+	for (size_t j = 0; j <= len; j++)
+		row[j] = j;
+	for (; *typed; typed++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= len; j++) {
+			size_t replace =
+				diagonal + (tolower((unsigned char)*typed) != known[j - 1]);
+			size_t insert_or_delete = TANK_MIN(row[j], row[j - 1]) + 1;
+
+			diagonal = row[j];
+			row[j] = TANK_MIN(replace, insert_or_delete);
+		}
+	}
+	return row[len];
+}
+
+int tank_key_find(const char *name, enum tank_key *out, struct tank_err *err)
+{
+	const char *nearest = "";
+	size_t least = SIZE_MAX;
+
+	for (*out = 0; *out < TANK_KEY_COUNT; ++*out)
+		if (strcasecmp(name, keys[*out].name) == 0)
+			return 0;
+	for (size_t i = 0; i < TANK_KEY_COUNT; i++) {
+		/* Kafka's topic keys are mostly these without the "log.". */
+		size_t prefix = strncmp(keys[i].name, "log.", 4) == 0 ? 4 : 0;
+		size_t whole = edit_distance(name, keys[i].name);
+		size_t bare = edit_distance(name, keys[i].name + prefix);
+
+		if (TANK_MIN(whole, bare) < least) {
+			least = TANK_MIN(whole, bare);
+			nearest = keys[i].name;
+		}
+	}
+	return tank_fail_as(err, TANK_USAGE, "unknown key '%s'; did you mean %s?", name, nearest);
+}
+
+int tank_key_parse(enum tank_key key, const char *text, int64_t *out, struct tank_err *err)
+{
+	if (strlen(text) >= TANK_SETTING_SIZE)
+		return tank_fail_as(err, TANK_USAGE, "%s: the value is too long", keys[key].name);
+	return keys[key].parse(text, out, err) ? tank_fail_in(err, "%s", keys[key].name) : 0;
+}
+
+void tank_config_defaults(struct tank_config *config, struct tank_spellings *spellings)
+{
+	struct tank_err unused;
+
+	for (size_t i = 0; i < TANK_KEY_COUNT; i++) {
+		keys[i].parse(keys[i].fallback, &config->values[i], &unused);
+		config->origins[i] = TANK_FROM_DEFAULT;
+		if (spellings)
+			snprintf(spellings->of[i], TANK_SETTING_SIZE, "%s", keys[i].fallback);
+	}
+}
+
+bool tank_config_next_line(struct tank_bytes *rest, struct tank_config_line *out)
+{
+	const uint8_t *at = rest->data;
+	size_t len = 0;
+
+	if (!rest->len)
+		return false;
+	while (len < rest->len && at[len] != '\n' && at[len] != '\r')
+		len++;
+	const uint8_t *comment = memchr(at, '#', len);
+	struct tank_bytes setting = { at, comment ? (size_t)(comment - at) : len };
+	len += len < rest->len && at[len] == '\r';
+	len += len < rest->len && at[len] == '\n';
+	*rest = (struct tank_bytes){ at + len, rest->len - len };
+
+	setting = tank_text_trim(tank_text_skip_bom(setting));
+	*out = (struct tank_config_line){ .whole = { at, len },
+					  .setting = setting,
+					  .name = setting };
+	const uint8_t *equals = memchr(setting.data, '=', setting.len);
+	if (equals) {
+		size_t before = (size_t)(equals - setting.data);
+
+		out->name = tank_text_trim((struct tank_bytes){ setting.data, before });
+		out->value =
+			tank_text_trim((struct tank_bytes){ equals + 1, setting.len - before - 1 });
+	}
+	return true;
+}
+
+int tank_config_load_text(const struct tank_dir *dir, struct tank_buf *out, struct tank_err *err)
+{
+	if (tank_file_read(dir, TANK_CONFIG_FILE, TANK_CONFIG_FILE_MAX, out, err))
+		return err->code == ENOENT ? 0 : -1;
+	if (tank_text_check_encoding(tank_buf_bytes(out), err)) {
+		err->status = TANK_USAGE;
+		return tank_fail_in(err, "%s/" TANK_CONFIG_FILE, dir->path);
+	}
+	return 0;
+}
+
+/* Returns 1 for an unknown key, with *err saying so. */
+static int apply_line(const struct tank_config_line *line, enum tank_origin origin,
+		      struct tank_config *config, struct tank_spellings *spellings,
+		      struct tank_err *err)
+{
+	char name[TANK_SETTING_SIZE], value[TANK_SETTING_SIZE + 1];
+	enum tank_key key;
+
+	snprintf(name, sizeof name, "%.*s", (int)line->name.len, line->name.data);
+	if (!line->value.data || memchr(line->setting.data, 0, line->setting.len))
+		return tank_fail_as(err, TANK_USAGE, "'%s' is not KEY=VALUE", name);
+	if (tank_key_find(name, &key, err))
+		return 1;
+	snprintf(value, sizeof value, "%.*s", (int)line->value.len, line->value.data);
+	if (tank_key_parse(key, value, &config->values[key], err))
+		return -1;
+	config->origins[key] = (uint8_t)origin;
+	if (spellings)
+		memcpy(spellings->of[key], value, line->value.len + 1);
+	return 0;
+}
+
+int tank_config_read(const struct tank_dir *dir, enum tank_origin origin,
+		     enum tank_unknown_keys unknown, struct tank_config *config,
+		     struct tank_spellings *spellings, struct tank_err *err)
+{
+	struct tank_buf text = { 0 };
+	struct tank_config_line line;
+	int rc = tank_config_load_text(dir, &text, err);
+	struct tank_bytes rest = tank_buf_bytes(&text);
+
+	for (int number = 1; rc == 0 && tank_config_next_line(&rest, &line); number++) {
+		int outcome =
+			line.setting.len ? apply_line(&line, origin, config, spellings, err) : 0;
+
+		if (outcome)
+			tank_err_prefix(err, "%s/" TANK_CONFIG_FILE ":%d", dir->path, number);
+		if (outcome < 0 || (outcome && unknown == TANK_REFUSE_UNKNOWN))
+			rc = -1;
+		else if (outcome && unknown == TANK_WARN_UNKNOWN)
+			tank_warn("%s", err->msg);
+	}
+	tank_buf_free(&text);
+	return rc;
+}
+
+static int64_t capped(int64_t limit, int64_t cap)
+{
+	return limit && limit < cap ? limit : cap;
+}
+
+int64_t tank_config_segment_limit(const struct tank_config *config)
+{
+	return capped(config->values[TANK_SEGMENT_BYTES], TANK_SEGMENT_MAX);
+}
+
+int64_t tank_config_record_limit(const struct tank_config *config)
+{
+	return capped(config->values[TANK_MESSAGE_MAX_BYTES], RECORD_MAX);
+}

@@ -1,0 +1,87 @@
+/* The settings of a topic or a partition: the keys, their defaults, and reading their files. */
+#ifndef TANK_LOG_CONFIG_H
+#define TANK_LOG_CONFIG_H
+
+#include "base/file.h"
+
+#define TANK_CONFIG_FILE "config"
+#define TANK_CONFIG_FILE_MAX (1 * TANK_MIB)
+#define TANK_SETTING_SIZE 160
+
+/* Sizes are in bytes, durations in milliseconds and the ratio in millionths. */
+enum tank_key {
+	TANK_RETENTION_SEGMENTS,
+	TANK_RETENTION_BYTES,
+	TANK_RETENTION_MS,
+	TANK_SEGMENT_BYTES,
+	TANK_INDEX_INTERVAL_BYTES,
+	TANK_INDEX_MAX_BYTES,
+	TANK_ROLL_MS,
+	TANK_ROLL_JITTER_MS,
+	TANK_FLUSH_MESSAGES,
+	TANK_FLUSH_MS,
+	TANK_CLEANUP_POLICY, /* a set of enum tank_policy */
+	TANK_CLEANABLE_RATIO,
+	TANK_TOMBSTONE_MS,
+	TANK_LOG_FORMAT,  /* for tank_format_numbered */
+	TANK_COMPRESSION, /* an enum tank_codec */
+	TANK_MESSAGE_MAX_BYTES,
+	TANK_KEY_COUNT,
+};
+
+enum tank_policy {
+	TANK_POLICY_DELETE = 1,
+	TANK_POLICY_COMPACT = 2,
+};
+
+enum tank_origin {
+	TANK_FROM_DEFAULT,
+	TANK_FROM_TOPIC,
+	TANK_FROM_PARTITION,
+};
+
+struct tank_config {
+	int64_t values[TANK_KEY_COUNT];
+	uint8_t origins[TANK_KEY_COUNT]; /* each an enum tank_origin */
+};
+
+/* The values as they were written, for showing. */
+struct tank_spellings {
+	char of[TANK_KEY_COUNT][TANK_SETTING_SIZE];
+};
+
+enum tank_unknown_keys {
+	TANK_IGNORE_UNKNOWN,
+	TANK_WARN_UNKNOWN,
+	TANK_REFUSE_UNKNOWN, /* for whoever deletes data: the key may be a misspelt limit */
+};
+
+const char *tank_key_name(enum tank_key key);
+/* The failure for an unknown name suggests the nearest. */
+int tank_key_find(const char *name, enum tank_key *out, struct tank_err *err);
+int tank_key_parse(enum tank_key key, const char *text, int64_t *out, struct tank_err *err);
+
+/* Wherever spellings is a parameter, it may be NULL. */
+void tank_config_defaults(struct tank_config *config, struct tank_spellings *spellings);
+/* Lays dir's config file, if it has one, over *config. A bad line is TANK_USAGE. */
+int tank_config_read(const struct tank_dir *dir, enum tank_origin origin,
+		     enum tank_unknown_keys unknown, struct tank_config *config,
+		     struct tank_spellings *spellings, struct tank_err *err);
+
+/* The limits as they bind: 0 is no limit, and the format has its own. */
+int64_t tank_config_segment_limit(const struct tank_config *config);
+int64_t tank_config_record_limit(const struct tank_config *config);
+
+/* One line of a config file, in parts that borrow it. */
+struct tank_config_line {
+	struct tank_bytes whole;   /* with its line end */
+	struct tank_bytes setting; /* without comment and spaces; empty when there is only those */
+	struct tank_bytes name, value; /* value is null when there is no = */
+};
+
+/* The file's bytes, or none when it is missing. UTF-16 is refused. */
+int tank_config_load_text(const struct tank_dir *dir, struct tank_buf *out, struct tank_err *err);
+/* Takes the first line off *rest; false at the end. */
+bool tank_config_next_line(struct tank_bytes *rest, struct tank_config_line *out);
+
+#endif

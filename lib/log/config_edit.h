@@ -1,0 +1,28 @@
+/* Changing config files, and leaving their comments and layout as they are. */
+#ifndef TANK_LOG_CONFIG_EDIT_H
+#define TANK_LOG_CONFIG_EDIT_H
+
+#include "log/config.h"
+
+struct tank_config_change {
+	char name[TANK_SETTING_SIZE];
+	char value[TANK_SETTING_SIZE]; /* empty to unset */
+};
+
+/* Zeroed is none; free `items` when done. */
+struct tank_config_changes {
+	struct tank_config_change *items;
+	size_t count, capacity;
+};
+
+/* Adds KEY=VALUE, if the key is known and the value is one of its own. */
+int tank_config_changes_set(struct tank_config_changes *changes, const char *assignment,
+			    struct tank_err *err);
+/* The key need not be known: that is how a misspelt one is taken out. */
+int tank_config_changes_unset(struct tank_config_changes *changes, const char *name,
+			      struct tank_err *err);
+/* Applies them all to dir's file or none. The caller holds the topic directory's lock. */
+int tank_config_change(const struct tank_dir *dir, const struct tank_config_changes *changes,
+		       struct tank_err *err);
+
+#endif

@@ -1,0 +1,46 @@
+/* One partition's records that pass a filter, a run at a time. */
+#ifndef TANK_LOG_CURSOR_H
+#define TANK_LOG_CURSOR_H
+
+#include "log/reader.h"
+
+struct tank_filter {
+	int64_t since, until;  /* until is exclusive */
+	struct tank_bytes key; /* null for any; borrowed */
+};
+
+#define TANK_NO_FILTER ((struct tank_filter){ .since = INT64_MIN, .until = INT64_MAX })
+
+struct tank_cursor {
+	struct tank_reader reader;
+	struct tank_filter filter;
+	struct tank_decoder decoder;
+	/* The run in hand. Its bytes last until the next tank_cursor_fill that finds it empty. */
+	struct tank_record *records;
+	size_t count;
+	bool is_append_time;
+};
+
+/* After a failure, closing is harmless. */
+int tank_cursor_open(struct tank_cursor *cursor, const struct tank_topic *topic, int partition,
+		     struct tank_filter filter, struct tank_err *err);
+void tank_cursor_close(struct tank_cursor *cursor);
+/* Frees the buffers of a cursor that has no records in hand. Reading can go on. */
+void tank_cursor_shrink(struct tank_cursor *cursor);
+
+int tank_cursor_seek(struct tank_cursor *cursor, int64_t offset, struct tank_err *err);
+/* Moves to the last `count` records that pass the filter. *found is fewer when the log has fewer.
+ */
+int tank_cursor_seek_back(struct tank_cursor *cursor, int64_t count, int64_t *found,
+			  struct tank_err *err);
+
+/* Returns 1 with records in hand; otherwise as tank_reader_next. */
+int tank_cursor_fill(struct tank_cursor *cursor, struct tank_err *err);
+
+static inline void tank_cursor_take(struct tank_cursor *cursor, size_t count)
+{
+	cursor->records += count;
+	cursor->count -= count;
+}
+
+#endif

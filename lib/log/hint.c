@@ -1,0 +1,204 @@
+#include "log/hint.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stddef.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/lock.h"
+#include "base/state.h"
+
+#define MARK_POSITION 256
+#define HINT_SIZE 512
+#define READ_TRIES 4
+
+#define FIELD(member) offsetof(struct tank_hint, member)
+
+/* The end's numbers are followed by the segment's name, padded with NULs. */
+static const size_t end_fields[] = {
+	FIELD(end.log_id),
+	FIELD(end.at.position),
+	FIELD(end.at.offset),
+	FIELD(end.dir_inode),
+	FIELD(end.boot),
+	FIELD(end.started),
+	FIELD(end.min_timestamp),
+	FIELD(end.first_checksum),
+	FIELD(end.last_checksum),
+	FIELD(end.last_position),
+	FIELD(end.last_offset),
+	FIELD(end.index.entries[TANK_OFFSET_INDEX]),
+	FIELD(end.index.entries[TANK_TIME_INDEX]),
+	FIELD(end.index.indexed_position),
+	FIELD(end.index.indexed_timestamp),
+	FIELD(end.index.max_timestamp),
+	FIELD(end.index.max_timestamp_offset),
+};
+
+/* The first two repeat the end's, to show that the blocks belong together. */
+static const size_t mark_fields[] = {
+	FIELD(end.log_id),	  FIELD(end.segment.base), FIELD(mark.at.position),
+	FIELD(mark.at.offset),	  FIELD(mark.state),	   FIELD(mark.dropped_first),
+	FIELD(mark.dropped_next),
+};
+
+static const struct block {
+	enum tank_hint_part part;
+	struct tank_state_kind kind;
+	const size_t *fields;
+	size_t field_count, name_size, position;
+} blocks[] = {
+	{ TANK_HINT_END,
+	  { "TKHE", 1 },
+	  end_fields,
+	  TANK_COUNT(end_fields),
+	  TANK_FILE_NAME_SIZE,
+	  0 },
+	{ TANK_HINT_MARK, { "TKHM", 1 }, mark_fields, TANK_COUNT(mark_fields), 0, MARK_POSITION },
+};
+
+static bool decode_block(const struct block *block, struct tank_bytes file, struct tank_hint *out)
+{
+	size_t size = TANK_STATE_OVERHEAD + 8 * block->field_count + block->name_size;
+	struct tank_fields fields;
+
+	if (file.len < block->position + size ||
+	    !tank_state_unseal((struct tank_bytes){ file.data + block->position, size },
+			       &block->kind, &fields))
+		return false;
+	for (size_t i = 0; i < block->field_count; i++) {
+		int64_t value = tank_fields_take(&fields);
+
+		memcpy((char *)out + block->fields[i], &value, sizeof value);
+	}
+	memcpy(out->end.segment.name, fields.at, block->name_size);
+	return true;
+}
+
+static bool is_within(int64_t low, int64_t value, int64_t high)
+{
+	return low <= value && value <= high;
+}
+
+static bool is_sensible(const struct tank_hint *hint)
+{
+	const struct tank_end *end = &hint->end;
+
+	return is_within(end->segment.base, hint->mark.at.offset, end->at.offset) &&
+	       is_within(0, end->at.offset, TANK_OFFSET_MAX) &&
+	       is_within(0, hint->mark.at.position, end->at.position) &&
+	       is_within(0, end->last_position, end->at.position) &&
+	       is_within(0, end->last_offset, end->at.offset) &&
+	       is_within(0, end->index.indexed_position, end->at.position) &&
+	       is_within(0, end->index.entries[TANK_OFFSET_INDEX], INT32_MAX) &&
+	       is_within(0, end->index.entries[TANK_TIME_INDEX], INT32_MAX);
+}
+
+static const struct tank_format *decode(struct tank_bytes file, struct tank_hint *out)
+{
+	struct tank_hint marked = { 0 };
+	struct tank_segment segment;
+
+	if (!decode_block(&blocks[0], file, out) || !decode_block(&blocks[1], file, &marked))
+		return NULL;
+	out->end.segment.name[TANK_FILE_NAME_SIZE - 1] = 0;
+	const struct tank_format *format = tank_format_of_file(out->end.segment.name, &segment);
+	if (!format || segment.base != marked.end.segment.base ||
+	    out->end.log_id != marked.end.log_id)
+		return NULL;
+	out->end.segment = segment;
+	out->mark = marked.mark;
+	return is_sensible(out) ? format : NULL;
+}
+
+bool tank_hint_read(int fd, struct tank_hint *out, const struct tank_format **format)
+{
+	uint8_t file[HINT_SIZE];
+
+	/* A read that overlaps another process's write can see a part of it. */
+	for (int tries = 0; fd >= 0 && tries < READ_TRIES; tries++) {
+		ssize_t len = pread(fd, file, sizeof file, 0);
+
+		if (len <= 0)
+			break;
+		const struct tank_format *found =
+			decode((struct tank_bytes){ file, (size_t)len }, out);
+		if (found && format)
+			*format = found;
+		if (found)
+			return true;
+		usleep(100U << tries);
+	}
+	return false;
+}
+
+bool tank_hint_load(const struct tank_partition *part, struct tank_hint *out)
+{
+	struct tank_err ignored;
+	int fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_READ, &ignored);
+	bool is_whole = tank_hint_read(fd, out, NULL);
+
+	tank_file_close(&fd);
+	return is_whole;
+}
+
+static void encode_block(const struct block *block, const struct tank_hint *hint,
+			 struct tank_buf *out)
+{
+	tank_state_begin(out, &block->kind);
+	for (size_t i = 0; i < block->field_count; i++) {
+		int64_t value;
+
+		memcpy(&value, (const char *)hint + block->fields[i], sizeof value);
+		tank_state_add(out, value);
+	}
+	tank_buf_add(out, hint->end.segment.name, block->name_size);
+	tank_state_seal(out);
+}
+
+int tank_hint_write(const struct tank_partition *part, int fd, const struct tank_hint *hint,
+		    unsigned parts, struct tank_err *err)
+{
+	size_t from = parts & TANK_HINT_END ? 0 : MARK_POSITION;
+	size_t len = (parts & TANK_HINT_MARK ? HINT_SIZE : MARK_POSITION) - from;
+	uint8_t file[HINT_SIZE] = { 0 };
+
+	for (size_t i = 0; i < TANK_COUNT(blocks); i++) {
+		/* A block always fits, so the buffer never grows. */
+		struct tank_buf out = { .data = file + blocks[i].position,
+					.capacity = MARK_POSITION };
+
+		if (parts & blocks[i].part)
+			encode_block(&blocks[i], hint, &out);
+	}
+	if (tank_pwrite_full(fd, file + from, len, (int64_t)from) != len ||
+	    (parts & TANK_HINT_DURABLY && fdatasync(fd)))
+		return tank_fail(err, errno, "%s/" TANK_HINT_FILE ": write", part->dir.path);
+	return 0;
+}
+
+int tank_hint_lock_sync(const struct tank_partition *part, int fd, struct tank_err *err)
+{
+	return tank_lock_bytes(fd, 0, 1, true, part->dir.path, err);
+}
+
+void tank_hint_unlock_sync(int fd)
+{
+	tank_unlock_bytes(fd, 0, 1);
+}
+
+int64_t tank_boot_id(void)
+{
+	static _Atomic int64_t known = -1;
+	char text[36];
+
+	if (known < 0) {
+		int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+		bool is_read = fd >= 0 && read(fd, text, sizeof text) == sizeof text;
+
+		known = is_read ? 1 + (int64_t)tank_crc32c(0, text, sizeof text) : 0;
+		tank_file_close(&fd);
+	}
+	return known;
+}

@@ -1,0 +1,72 @@
+/*
+ * A partition's .hint file: where the log ends, and how much of it is synced. It saves an append
+ * from scanning and tells a torn tail from damage. The segments stay the truth: a hint that does
+ * not fit them is ignored and made anew.
+ *
+ * It is two sealed blocks (base/state.h) inside one disk sector, each overwritten in place:
+ *
+ *     byte 0    "TKHE" version 1: the end, written under the partition directory's lock
+ *     byte 256  "TKHM" version 1: the mark, written under the sync lock, byte 0 of this file
+ *
+ * Their fields are listed in hint.c. The locks are taken in that order. A hint is synced only at
+ * a roll or a repair, so after a power cut the mark may be behind; it is never ahead.
+ */
+#ifndef TANK_LOG_HINT_H
+#define TANK_LOG_HINT_H
+
+#include "log/partition.h"
+
+#define TANK_HINT_FILE ".hint"
+
+struct tank_end {
+	struct tank_segment segment; /* the active one */
+	struct tank_place at;
+	int64_t log_id; /* random; ties the mark and the spans to this hint */
+	int64_t dir_inode;
+	int64_t boot;	 /* unsynced bytes are known to be there only until the next boot */
+	int64_t started; /* when the segment got its first batch */
+	int64_t min_timestamp;
+	/* These recognise the segment. */
+	int64_t first_checksum, last_checksum, last_position, last_offset;
+	struct tank_index_state index;
+};
+
+enum tank_sync_state {
+	TANK_SYNC_IDLE,
+	TANK_SYNC_RUNNING, /* seen under the sync lock, it means that the syncer died */
+	TANK_SYNC_FAILED,
+};
+
+struct tank_mark {
+	struct tank_place at; /* all before this is synced */
+	int64_t state;	      /* an enum tank_sync_state */
+	/* Offsets that were written whole and then lost, so that their writer is not told "synced".
+	 */
+	int64_t dropped_first, dropped_next;
+};
+
+struct tank_hint {
+	struct tank_end end;
+	struct tank_mark mark;
+};
+
+/* False for a hint that is missing, unreadable or not whole. fd may be -1. */
+bool tank_hint_read(int fd, struct tank_hint *out, const struct tank_format **format);
+/* The same, opening and closing the file. */
+bool tank_hint_load(const struct tank_partition *part, struct tank_hint *out);
+
+enum tank_hint_part {
+	TANK_HINT_END = 1,
+	TANK_HINT_MARK = 2,
+	TANK_HINT_DURABLY = 4,
+};
+
+int tank_hint_write(const struct tank_partition *part, int fd, const struct tank_hint *hint,
+		    unsigned parts, struct tank_err *err);
+int tank_hint_lock_sync(const struct tank_partition *part, int fd, struct tank_err *err);
+void tank_hint_unlock_sync(int fd);
+
+/* Differs from one boot of the machine to the next; 0 where that cannot be known. */
+int64_t tank_boot_id(void);
+
+#endif

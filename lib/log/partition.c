@@ -1,0 +1,165 @@
+#include "log/partition.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Enough to find a topic's format, without making a first append visit thousands of siblings. */
+#define SIBLINGS_ASKED 16
+#define LIST_TRIES 3
+
+int tank_partition_open(struct tank_partition *part, struct tank_err *err)
+{
+	char name[16];
+
+	if (part->dir.path)
+		return 0;
+	snprintf(name, sizeof name, "%d", part->number);
+	return tank_dir_open(&part->topic->dir, name, &part->dir, err);
+}
+
+void tank_partition_close(struct tank_partition *part)
+{
+	tank_dir_close(&part->dir);
+	free(part->segments.items);
+	memset(&part->segments, 0, sizeof part->segments);
+}
+
+bool tank_is_broker_file(const char *name)
+{
+	return strcmp(name, "leader-epoch-checkpoint") == 0 ||
+	       strcmp(name, "partition.metadata") == 0;
+}
+
+static bool looks_like_segment(const char *name)
+{
+	const char *suffix = name + strspn(name, "0123456789-_");
+
+	return isdigit((unsigned char)*name) &&
+	       (strcmp(suffix, ".log") == 0 || strcmp(suffix, ".ilog") == 0);
+}
+
+static int collect_segment(void *context, const char *name, struct tank_err *err)
+{
+	struct tank_partition *part = context;
+	struct tank_segment segment, *slot;
+	const struct tank_format *format = tank_format_of_file(name, &segment);
+
+	part->is_brokers |= tank_is_broker_file(name);
+	/* Passing over it would show a log with records missing, and start another beside it. */
+	if (!format && looks_like_segment(name))
+		return tank_fail(err, 0, "%s/%s: is not named as a segment of a known format",
+				 part->dir.path, name);
+	if (!format)
+		return 0;
+	if (part->segments.count && format != part->format)
+		return tank_fail(err, 0, "%s: holds segments of two formats: %s and %s",
+				 part->dir.path, name, part->segments.items[0].name);
+	part->format = format;
+	slot = tank_array_add(&part->segments);
+	if (!slot)
+		return tank_fail_memory(err);
+	*slot = segment;
+	return 0;
+}
+
+static int compare_segments(const void *a, const void *b)
+{
+	const struct tank_segment *left = a, *right = b;
+
+	return (left->base > right->base) - (left->base < right->base);
+}
+
+static struct timespec changed_at(const struct tank_dir *dir)
+{
+	struct stat st;
+
+	return fstat(dir->fd, &st) ? (struct timespec){ 0 } : st.st_mtim;
+}
+
+int tank_partition_list(struct tank_partition *part, struct tank_err *err)
+{
+	if (tank_partition_open(part, err))
+		return -1;
+	/* A long listing takes several reads, and some file systems skip a name replaced between
+	 * two. */
+	for (int tries = 0; tries < LIST_TRIES; tries++) {
+		struct timespec before = changed_at(&part->dir);
+
+		part->segments.count = 0;
+		if (tank_dir_list(&part->dir, collect_segment, part, err))
+			return -1;
+		struct timespec after = changed_at(&part->dir);
+		if (before.tv_sec == after.tv_sec && before.tv_nsec == after.tv_nsec)
+			break;
+	}
+	if (part->segments.count)
+		qsort(part->segments.items, part->segments.count, sizeof *part->segments.items,
+		      compare_segments);
+	return 0;
+}
+
+ptrdiff_t tank_partition_find(const struct tank_partition *part, int64_t offset)
+{
+	size_t low = 0, high = part->segments.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (part->segments.items[middle].base <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return (ptrdiff_t)low - 1;
+}
+
+int tank_partition_config(struct tank_partition *part, const struct tank_config *of_topic,
+			  enum tank_unknown_keys unknown, struct tank_config *out,
+			  struct tank_err *err)
+{
+	*out = *of_topic;
+	if (tank_partition_open(part, err))
+		return -1;
+	return tank_config_read(&part->dir, TANK_FROM_PARTITION, unknown, out, NULL, err);
+}
+
+const struct tank_format *tank_partition_choose_format(const struct tank_partition *part,
+						       const struct tank_config *config)
+{
+	struct tank_err ignored;
+
+	for (int number = 0; number < TANK_MIN(part->topic->partitions, SIBLINGS_ASKED); number++) {
+		struct tank_partition sibling = tank_partition_of(part->topic, number);
+
+		tank_partition_list(&sibling, &ignored);
+		tank_partition_close(&sibling);
+		if (sibling.format)
+			return sibling.format;
+	}
+	return tank_format_numbered(config->values[TANK_LOG_FORMAT]);
+}
+
+int tank_partition_fail_read(const struct tank_partition *part, const char *segment,
+			     struct tank_err *err)
+{
+	return tank_fail(err, errno, "%s/%s: read", part->dir.path, segment);
+}
+
+int tank_partition_fail_damaged(const struct tank_partition *part, const char *segment,
+				struct tank_place at, int64_t next, const char *problem,
+				struct tank_err *err)
+{
+	tank_fail_as(err, TANK_DAMAGED, "%s/%s: damaged at byte %" PRId64 ": %s", part->dir.path,
+		     segment, at.position, problem);
+	if (next > at.offset)
+		tank_err_append(err, "; offsets %" PRId64 "-%" PRId64 " cannot be read", at.offset,
+				next - 1);
+	else if (next < 0)
+		tank_err_append(err, "; offsets from %" PRId64 " cannot be read", at.offset);
+	else
+		tank_err_append(err, ", before offset %" PRId64, next);
+	return -1;
+}

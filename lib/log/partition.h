@@ -1,0 +1,48 @@
+/* A partition's directory and the segments in it. */
+#ifndef TANK_LOG_PARTITION_H
+#define TANK_LOG_PARTITION_H
+
+#include "format/index.h"
+#include "log/topic.h"
+
+/* A handle is cheap: its directory opens on first use and may be let go between uses. */
+struct tank_partition {
+	const struct tank_topic *topic; /* borrowed */
+	int number;
+	struct tank_dir dir;
+	const struct tank_format *format;	  /* NULL until a segment has been seen */
+	TANK_ARRAY(struct tank_segment) segments; /* oldest first, as of the last listing */
+	bool is_brokers; /* the listing showed files that only a Kafka broker makes */
+};
+
+static inline struct tank_partition tank_partition_of(const struct tank_topic *topic, int number)
+{
+	return (struct tank_partition){ .topic = topic, .number = number, .dir = TANK_DIR_CLOSED };
+}
+
+/* Does nothing when the directory is open. */
+int tank_partition_open(struct tank_partition *part, struct tank_err *err);
+/* Lets go of the descriptor and the listing. The handle can be used again. */
+void tank_partition_close(struct tank_partition *part);
+int tank_partition_list(struct tank_partition *part, struct tank_err *err);
+/* The index in the listing of the last segment that starts at or before `offset`, or -1. */
+ptrdiff_t tank_partition_find(const struct tank_partition *part, int64_t offset);
+/* The topic's config, and the partition's file over it. */
+int tank_partition_config(struct tank_partition *part, const struct tank_config *of_topic,
+			  enum tank_unknown_keys unknown, struct tank_config *out,
+			  struct tank_err *err);
+/* The format for a partition that has no segment: that of its siblings, else the config's. */
+const struct tank_format *tank_partition_choose_format(const struct tank_partition *part,
+						       const struct tank_config *config);
+
+/* The failure for TANK_SCAN_ERROR. */
+int tank_partition_fail_read(const struct tank_partition *part, const char *segment,
+			     struct tank_err *err);
+/* TANK_DAMAGED, naming file, byte and offsets. `next` is the first intact offset, or -1. */
+int tank_partition_fail_damaged(const struct tank_partition *part, const char *segment,
+				struct tank_place at, int64_t next, const char *problem,
+				struct tank_err *err);
+
+bool tank_is_broker_file(const char *name);
+
+#endif

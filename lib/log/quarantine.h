@@ -1,0 +1,15 @@
+/* A partition's .quarantine directory, where bytes go before they are cut from a segment. */
+#ifndef TANK_LOG_QUARANTINE_H
+#define TANK_LOG_QUARANTINE_H
+
+#include "log/partition.h"
+
+#define TANK_QUARANTINE_DIR ".quarantine"
+#define TANK_QUARANTINE_NAME_SIZE (TANK_FILE_NAME_SIZE + 48)
+
+/* Durably copies `len` bytes of a segment to a new file named SEGMENT.POSITION.TIME. */
+int tank_quarantine(const struct tank_partition *part, const char *segment, int fd,
+		    int64_t position, int64_t len, char name[TANK_QUARANTINE_NAME_SIZE],
+		    struct tank_err *err);
+
+#endif

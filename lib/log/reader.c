@@ -1,0 +1,336 @@
+#include "log/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "log/tail.h"
+
+#define LOCATE_TRIES 16
+
+/* What a step tells the loop in tank_reader_next; -1 is a failure. */
+enum {
+	NO_MORE = 0,
+	GO_ON = 1,
+};
+
+static int survey(struct tank_reader *reader, struct tank_err *err)
+{
+	struct tank_tail tail;
+
+	if (tank_tail_find(&reader->part, &tail, err))
+		return -1;
+	reader->start = tail.start;
+	reader->end = tail.end;
+	reader->has_hint = tail.has_hint;
+	reader->hint = tail.hint;
+	return 0;
+}
+
+int tank_reader_open(struct tank_reader *reader, const struct tank_topic *topic, int partition,
+		     struct tank_err *err)
+{
+	*reader = (struct tank_reader){
+		.part = tank_partition_of(topic, partition),
+		.fd = -1,
+		.since = INT64_MIN,
+		.until = INT64_MAX,
+		.may_skip_expired = true,
+	};
+	if (survey(reader, err))
+		return -1;
+	reader->offset = reader->start;
+	reader->stop = reader->end;
+	return 0;
+}
+
+void tank_reader_rest(struct tank_reader *reader)
+{
+	tank_file_close(&reader->fd);
+	tank_partition_close(&reader->part);
+}
+
+void tank_reader_close(struct tank_reader *reader)
+{
+	tank_reader_rest(reader);
+	tank_scan_free(&reader->scan);
+	free(reader->spans.items);
+	reader->spans = (struct tank_spans){ 0 };
+}
+
+static void jump(struct tank_reader *reader, int64_t offset)
+{
+	tank_file_close(&reader->fd);
+	reader->offset = offset;
+}
+
+int tank_reader_seek(struct tank_reader *reader, int64_t offset, struct tank_err *err)
+{
+	const struct tank_partition *part = &reader->part;
+
+	if (offset < reader->start || offset > reader->end)
+		return tank_fail_as(
+			err, TANK_OUT_OF_RANGE,
+			"%s/%d: offset %" PRId64 " is outside the log, which starts at %" PRId64
+			" and ends before %" PRId64,
+			part->topic->name, part->number, offset, reader->start, reader->end);
+	jump(reader, offset);
+	reader->span = 0;
+	reader->may_skip_expired = false;
+	return 0;
+}
+
+void tank_reader_narrow(struct tank_reader *reader, int64_t since, int64_t until)
+{
+	struct tank_err ignored;
+
+	reader->since = since;
+	reader->until = until;
+	reader->span = reader->spans.count = 0;
+	if ((since > INT64_MIN || until < INT64_MAX) && reader->has_hint &&
+	    tank_partition_open(&reader->part, &ignored) == 0)
+		tank_spans_load(&reader->part, &reader->hint.end, &reader->spans);
+}
+
+static void pass_unwanted_spans(struct tank_reader *reader)
+{
+	for (; reader->span < reader->spans.count; reader->span++) {
+		const struct tank_span *span = &reader->spans.items[reader->span];
+
+		if (span->next <= reader->offset)
+			continue;
+		if (span->first > reader->offset || reader->offset >= reader->stop ||
+		    (span->max_timestamp >= reader->since && span->min_timestamp < reader->until))
+			return;
+		/* The hint's span may reach past a torn tail. */
+		int64_t next = TANK_MIN(span->next, TANK_MIN(reader->stop, reader->end));
+		if (next > reader->offset)
+			jump(reader, next);
+	}
+}
+
+static int enter(struct tank_reader *reader, const struct tank_segment *segment,
+		 struct tank_err *err)
+{
+	struct tank_partition *part = &reader->part;
+	struct tank_scan *scan = &reader->scan;
+	int fd = tank_file_open(&part->dir, segment->name, TANK_READ, err);
+
+	if (fd < 0)
+		return -1;
+	tank_file_close(&reader->fd);
+	reader->fd = fd;
+	reader->segment = *segment;
+	reader->may_skip_expired = false;
+	tank_scan_start(scan, part->format, fd, (struct tank_place){ 0, segment->base });
+
+	size_t following = (size_t)(tank_partition_find(part, segment->base) + 1);
+	if (following < part->segments.count)
+		scan->bound =
+			(struct tank_place){ INT64_MAX, part->segments.items[following].base };
+	else if (reader->has_hint && reader->hint.end.segment.base == segment->base)
+		scan->bound = reader->hint.end.at;
+	tank_index_seek(scan, &part->dir, segment->base, reader->offset);
+	if (reader->since > INT64_MIN)
+		tank_index_seek_time(scan, &part->dir, segment->base, reader->since);
+	if (scan->at.offset > reader->offset && reader->since > INT64_MIN)
+		reader->offset = TANK_MIN(scan->at.offset, reader->stop);
+	return 0;
+}
+
+static int pass_expired(struct tank_reader *reader, int64_t start, struct tank_err *err)
+{
+	const struct tank_partition *part = &reader->part;
+	int64_t first = TANK_MAX(reader->offset, part->format->first_offset);
+
+	reader->start = start;
+	jump(reader, start);
+	if (reader->may_skip_expired || first >= start)
+		return GO_ON;
+	return tank_fail_as(err, TANK_OUT_OF_RANGE,
+			    "%s/%d: offsets %" PRId64 "-%" PRId64 " expired before they were read",
+			    part->topic->name, part->number, first, start - 1);
+}
+
+static int find_no_segment(struct tank_reader *reader, struct tank_err *err)
+{
+	struct tank_place at = { 0, reader->offset };
+
+	reader->may_skip_expired = false;
+	if (reader->offset >= reader->end)
+		return NO_MORE;
+	reader->offset = reader->end;
+	return tank_partition_fail_damaged(&reader->part, reader->hint.end.segment.name, at,
+					   reader->end, "the segment is missing", err);
+}
+
+/* Opens the segment that holds `offset`, by the old listing for as long as that works. */
+static int locate(struct tank_reader *reader, struct tank_err *err)
+{
+	struct tank_partition *part = &reader->part;
+
+	for (int tries = 0;; tries++) {
+		if (tries && tank_partition_list(part, err))
+			return -1;
+		ptrdiff_t found = tank_partition_find(part, reader->offset);
+		if (found < 0 && tries)
+			return part->segments.count ?
+				       pass_expired(reader, part->segments.items[0].base, err) :
+				       find_no_segment(reader, err);
+		if (found < 0)
+			continue;
+		if (enter(reader, &part->segments.items[found], err) == 0)
+			return GO_ON;
+		if (err->code != ENOENT || tries == LOCATE_TRIES)
+			return -1;
+	}
+}
+
+/* By name, not by listing: so a missing segment cannot pass for a gap that compaction left. */
+static bool enter_successor(struct tank_reader *reader, bool has_bad_bytes)
+{
+	struct tank_partition *part = &reader->part;
+	struct tank_segment closed = reader->segment, next;
+	struct tank_place at = reader->scan.at;
+	struct tank_err ignored;
+
+	if (at.offset <= closed.base)
+		return false;
+	ptrdiff_t listed = tank_partition_find(part, at.offset);
+	if (listed >= 0 && part->segments.items[listed].base == at.offset)
+		next = part->segments.items[listed];
+	else
+		part->format->name_segment(at.offset, &next);
+	if (has_bad_bytes && tank_dir_has(&part->dir, next.name)) {
+		/* They may have been a write in flight, which then failed and was cut. */
+		if (tank_scan_rest_is_zero(&reader->scan) == 0)
+			tank_warn("%s/%s: stray bytes after the last batch, from byte %" PRId64,
+				  part->dir.path, closed.name, at.position);
+	}
+	return enter(reader, &next, &ignored) == 0;
+}
+
+static bool is_past_mark(const struct tank_reader *reader, const struct tank_hint *hint)
+{
+	return strcmp(hint->end.segment.name, reader->segment.name) == 0 &&
+	       reader->scan.at.position >= hint->mark.at.position &&
+	       reader->scan.at.offset >= hint->mark.at.offset;
+}
+
+static bool is_stuck_again(struct tank_reader *reader)
+{
+	struct stat st;
+
+	if (fstat(reader->fd, &st))
+		st.st_ino = 1;
+	bool is_same = reader->stuck.inode == st.st_ino &&
+		       reader->stuck.position == reader->scan.at.position;
+	reader->stuck.inode = is_same ? 0 : st.st_ino;
+	reader->stuck.position = reader->scan.at.position;
+	return is_same;
+}
+
+/* The log goes on past this place, and a second read has found nothing valid here. */
+static int judge(struct tank_reader *reader, bool has_bad_bytes, struct tank_err *err)
+{
+	struct tank_partition *part = &reader->part;
+	struct tank_scan *scan = &reader->scan;
+	struct tank_place at = scan->at;
+	size_t following = (size_t)(tank_partition_find(part, reader->segment.base) + 1);
+	bool is_closed = following < part->segments.count;
+	int64_t next = is_closed ? part->segments.items[following].base : reader->end;
+	const char *problem = "the segment ends early, or the one after it is missing";
+	enum tank_scan_result found = TANK_SCAN_END;
+
+	if (reader->has_hint && is_past_mark(reader, &reader->hint))
+		return NO_MORE;
+	/* A broker's compaction leaves gaps between segments, and its preallocation leaves zeros.
+	 */
+	bool may_have_gap = is_closed && !scan->is_gapless && (at.position || part->is_brokers);
+	if (has_bad_bytes && !(may_have_gap && tank_scan_rest_is_zero(scan) == 1)) {
+		problem = scan->problem;
+		may_have_gap = false;
+		found = tank_scan_resync(scan);
+	}
+	if (found == TANK_SCAN_ERROR)
+		return tank_partition_fail_read(part, reader->segment.name, err);
+	if (found == TANK_SCAN_BATCH)
+		next = scan->at.offset;
+	else
+		tank_file_close(&reader->fd);
+	/* Damage before the place that a seek is making for costs this reader nothing. */
+	if (found == TANK_SCAN_BATCH && next <= reader->offset && at.offset < reader->offset)
+		return GO_ON;
+	reader->offset = TANK_MAX(reader->offset, TANK_MIN(next, reader->stop));
+	if (may_have_gap)
+		return GO_ON;
+	return tank_partition_fail_damaged(part, reader->segment.name, at, next, problem, err);
+}
+
+/* There is no valid batch at this place: the segment's end, a write in flight, or worse. */
+static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct tank_err *err)
+{
+	struct tank_hint hint;
+
+	if (enter_successor(reader, has_bad_bytes))
+		return GO_ON;
+	if (reader->offset >= reader->end && tank_hint_load(&reader->part, &hint) &&
+	    is_past_mark(reader, &hint))
+		return NO_MORE;
+	if (is_stuck_again(reader) && reader->offset < reader->end)
+		return judge(reader, has_bad_bytes, err);
+	/* A roll, a repair or a compaction may have raced with us, so look at everything again. */
+	if (survey(reader, err))
+		return -1;
+	if (reader->offset >= reader->end) {
+		reader->stuck.inode = 0;
+		return NO_MORE;
+	}
+	tank_file_close(&reader->fd);
+	return GO_ON;
+}
+
+static bool take_if_wanted(struct tank_reader *reader, const struct tank_batch *batch)
+{
+	if (batch->last < reader->offset)
+		return false;
+	reader->wanted_first = reader->offset;
+	reader->wanted_next = reader->offset = TANK_MIN(batch->last + 1, reader->stop);
+	if (batch->last >= reader->stop)
+		tank_file_close(&reader->fd); /* if `stop` is raised, the rest of it is due */
+	return batch->max_timestamp >= reader->since;
+}
+
+int tank_reader_next(struct tank_reader *reader, struct tank_batch *out, struct tank_err *err)
+{
+	for (int step = GO_ON;;) {
+		if (step != GO_ON)
+			return step;
+		pass_unwanted_spans(reader);
+		if (reader->offset >= reader->stop)
+			return 0;
+		if (reader->fd < 0) {
+			step = locate(reader, err);
+			continue;
+		}
+		enum tank_scan_result result = tank_scan_next(&reader->scan, out);
+		if (result == TANK_SCAN_ERROR)
+			return tank_partition_fail_read(&reader->part, reader->segment.name, err);
+		if (result != TANK_SCAN_BATCH)
+			step = get_unstuck(reader, result == TANK_SCAN_BAD, err);
+		else if (take_if_wanted(reader, out))
+			return 1;
+	}
+}
+
+int tank_reader_place_failure(const struct tank_reader *reader, const struct tank_batch *batch,
+			      struct tank_err *err)
+{
+	struct tank_place at = { reader->scan.at.position - (int64_t)batch->size, batch->first };
+	struct tank_err cause = *err;
+
+	if (err->status != TANK_DAMAGED)
+		return -1;
+	return tank_partition_fail_damaged(&reader->part, reader->segment.name, at, batch->last + 1,
+					   cause.msg, err);
+}

@@ -1,0 +1,60 @@
+/*
+ * The one reader that every command uses: a partition's whole, checked batches, once each and in
+ * offset order, whatever rolls, expires or is compacted under it. It takes no lock and writes
+ * nothing.
+ */
+#ifndef TANK_LOG_READER_H
+#define TANK_LOG_READER_H
+
+#include "log/spans.h"
+
+struct tank_reader {
+	struct tank_partition part;
+	int64_t start, end; /* the log's, as last seen */
+	int64_t offset;	    /* the next to read */
+	/* The caller may change these. */
+	int64_t stop;	       /* no offset from here on is read; `end` at first */
+	bool may_skip_expired; /* `offset` was only the start, so records that expire now are no
+				  loss */
+
+	/* The offsets of the last batch that are wanted. */
+	int64_t wanted_first, wanted_next;
+
+	int64_t since, until;
+	struct tank_spans spans;
+	size_t span;
+
+	int fd;
+	struct tank_segment segment;
+	struct tank_scan scan;
+	bool has_hint;
+	struct tank_hint hint;
+	/* Where reading last stuck. Sticking there again after a fresh look is damage. */
+	struct {
+		ino_t inode;
+		int64_t position;
+	} stuck;
+};
+
+/* Opens at the log's start. After a failure, closing is harmless. */
+int tank_reader_open(struct tank_reader *reader, const struct tank_topic *topic, int partition,
+		     struct tank_err *err);
+void tank_reader_close(struct tank_reader *reader);
+/* Lets go of its descriptors. The last batch stays valid, and reading can go on. */
+void tank_reader_rest(struct tank_reader *reader);
+
+/* An offset outside start..end is TANK_OUT_OF_RANGE. */
+int tank_reader_seek(struct tank_reader *reader, int64_t offset, struct tank_err *err);
+/* From now on it may pass over batches that have no record in [since, until). */
+void tank_reader_narrow(struct tank_reader *reader, int64_t since, int64_t until);
+
+/*
+ * Returns 1 with a batch that lasts until the next call, 0 at `stop` or when there is no more yet,
+ * or -1. After TANK_DAMAGED and TANK_OUT_OF_RANGE it stands past what was missed, and can go on.
+ */
+int tank_reader_next(struct tank_reader *reader, struct tank_batch *out, struct tank_err *err);
+/* Makes a decoder's failure name the file, byte and offsets of the last batch. */
+int tank_reader_place_failure(const struct tank_reader *reader, const struct tank_batch *batch,
+			      struct tank_err *err);
+
+#endif

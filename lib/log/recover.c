@@ -1,0 +1,264 @@
+/* Opening a partition for writing after a crash, a power cut, or a hand in its directory. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "log/active.h"
+#include "log/quarantine.h"
+#include "log/spans.h"
+#include "log/tail.h"
+
+/* More zeros than this are a broker's preallocation, and not worth a copy. */
+#define ZEROS_WORTH_KEEPING ((int64_t)TANK_MIB)
+
+struct recovery {
+	struct tank_active *active;
+	const struct tank_config *config;
+	struct tank_tail tail;
+	struct tank_scan scan;
+};
+
+static void note_batch(void *context, const struct tank_batch *batch, int64_t position)
+{
+	struct recovery *recovery = context;
+
+	/* A header has no oldest timestamp, so the segment's span is left open at that end. */
+	tank_active_note(recovery->active, batch, position, batch->count ? INT64_MIN : INT64_MAX,
+			 recovery->config);
+}
+
+static int64_t guess_start_time(int fd)
+{
+	struct statx st;
+
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME | STATX_MTIME, &st))
+		return tank_now();
+	bool was_born_first =
+		st.stx_mask & STATX_BTIME && st.stx_btime.tv_sec < st.stx_mtime.tv_sec;
+	return (was_born_first ? st.stx_btime.tv_sec : st.stx_mtime.tv_sec) * 1000;
+}
+
+static bool can_resume(const struct recovery *recovery)
+{
+	const struct tank_partition *part = recovery->active->part;
+	const struct tank_tail *tail = &recovery->tail;
+	const struct tank_end *end = &tail->hint.end;
+	int fd = recovery->active->fd;
+
+	return tail->has_hint && tail->size >= end->at.position &&
+	       tank_end_fits(part->format, fd, end) &&
+	       tank_index_matches(part->format, &part->dir, end->segment.base, &end->index) &&
+	       tank_unsynced_is_sound(part->format, fd, &tail->hint);
+}
+
+/* Brings the hint's end up to the last whole batch, reading from where the hint is sure. */
+static int walk(struct recovery *recovery, struct tank_err *err)
+{
+	struct tank_active *active = recovery->active;
+	struct tank_tail *tail = &recovery->tail;
+
+	if (tail->has_hint)
+		active->hint = tail->hint;
+	if (can_resume(recovery)) {
+		tank_active_resume(active);
+	} else if (tail->has_segment) {
+		tank_explain("%s/%s: checking it and rebuilding its indexes",
+			     active->part->dir.path, tail->segment.name);
+		tank_active_rewind(active, &tail->segment);
+		if (tail->has_hint)
+			active->hint.end.started = tail->hint.end.started;
+		else if (tail->size)
+			active->hint.end.started = guess_start_time(active->fd);
+	}
+	tank_scan_start(&recovery->scan, active->part->format, active->fd, active->hint.end.at);
+	return tank_tail_walk(active->part, tail, &recovery->scan, note_batch, recovery, err);
+}
+
+/* The spans hold only while the hint's line is unbroken. */
+static int identify(struct recovery *recovery, struct tank_err *err)
+{
+	const struct tank_partition *part = recovery->active->part;
+	const struct tank_tail *tail = &recovery->tail;
+	struct tank_end *end = &recovery->active->hint.end;
+	struct stat st;
+
+	if (fstat(part->dir.fd, &st))
+		return tank_fail(err, errno, "%s: stat", part->dir.path);
+	end->dir_inode = (int64_t)st.st_ino;
+	bool was_rolling = tail->is_hint_whole && tail->has_segment &&
+			   tail->hint.end.dir_inode == end->dir_inode &&
+			   tail->hint.end.at.offset == tail->segment.base;
+	if (tail->has_hint || was_rolling) {
+		end->log_id = tail->hint.end.log_id;
+		return 0;
+	}
+	end->log_id = tank_random();
+	/* A topic made with mkdir has had no sync, and the records would vanish with its name. */
+	if (tank_dir_remove(&part->dir, TANK_SPANS_FILE, err) ||
+	    tank_dir_sync(&part->topic->dir, err))
+		return -1;
+	return tank_dir_sync(part->topic->root, err);
+}
+
+static int fail_segment(const struct tank_active *active, const char *action, struct tank_err *err)
+{
+	return tank_fail(err, errno, "%s/%s: %s", active->part->dir.path,
+			 active->hint.end.segment.name, action);
+}
+
+/* Covers the offsets up to `next` with an empty batch, so that they are never used again. */
+static int skip_offsets(struct recovery *recovery, int64_t next, struct tank_err *err)
+{
+	struct tank_active *active = recovery->active;
+	struct tank_place at = active->hint.end.at;
+	struct tank_buf filler = { 0 };
+	struct tank_builder builder;
+	struct tank_batch batch;
+
+	tank_builder_begin(&builder, active->part->format, &filler, at.offset);
+	builder.last = TANK_MIN(next - 1, at.offset + TANK_SEGMENT_MAX);
+	int rc = tank_builder_seal(&builder, NULL, err);
+	if (rc == 0 &&
+	    tank_pwrite_full(active->fd, filler.data, filler.len, at.position) != filler.len)
+		rc = fail_segment(active, "write", err);
+	if (rc == 0 && !active->part->format->frame(tank_buf_bytes(&filler), at.offset, &batch))
+		note_batch(recovery, &batch, at.position);
+	tank_buf_free(&filler);
+	return rc;
+}
+
+static int set_aside(struct recovery *recovery, struct tank_err *err)
+{
+	const struct tank_active *active = recovery->active;
+	const struct tank_tail *tail = &recovery->tail;
+	int64_t len = tail->size - tail->whole.position;
+	char name[TANK_QUARANTINE_NAME_SIZE];
+
+	tank_scan_seek(&recovery->scan, tail->whole);
+	if (len > ZEROS_WORTH_KEEPING && tank_scan_rest_is_zero(&recovery->scan) == 1) {
+		tank_warn("%s/%s: cutting %" PRId64 " zeros off its end", active->part->dir.path,
+			  tail->segment.name, len);
+		return 0;
+	}
+	if (tank_quarantine(active->part, tail->segment.name, active->fd, tail->whole.position, len,
+			    name, err))
+		return -1;
+	tank_warn("%s/%s: torn tail at byte %" PRId64 ": moved %" PRId64
+		  " bytes to " TANK_QUARANTINE_DIR "/%s; appends resume at offset %" PRId64,
+		  active->part->dir.path, tail->segment.name, tail->whole.position, len, name,
+		  tail->unused);
+	return 0;
+}
+
+static int mend_tail(struct recovery *recovery, struct tank_err *err)
+{
+	struct tank_active *active = recovery->active;
+	const struct tank_tail *tail = &recovery->tail;
+	bool is_torn = tail->size > tail->whole.position;
+
+	if (is_torn && set_aside(recovery, err))
+		return -1;
+	if (tail->has_hint && tail->whole.offset < tail->hint.end.at.offset) {
+		active->hint.mark.dropped_first = tail->whole.offset;
+		active->hint.mark.dropped_next = tail->hint.end.at.offset;
+		tank_warn("%s: offsets %" PRId64 "-%" PRId64 " were never synced, and are gone",
+			  active->part->dir.path, tail->whole.offset, tail->hint.end.at.offset - 1);
+	}
+	/* The empty batch goes over the torn bytes before the cut, or a crash would forget them. */
+	if (tail->unused > tail->whole.offset && skip_offsets(recovery, tail->unused, err))
+		return -1;
+	if (is_torn && ftruncate(active->fd, active->hint.end.at.position))
+		return fail_segment(active, "truncate", err);
+	return 0;
+}
+
+static int settle(struct recovery *recovery, struct tank_err *err)
+{
+	struct tank_active *active = recovery->active;
+	struct tank_hint *hint = &active->hint;
+
+	if (tank_indexer_write_exactly(&active->indexer, &active->part->dir, err))
+		return -1;
+	hint->end.index = active->indexer.state;
+	if (recovery->tail.has_hint) {
+		if (tank_hint_write(active->part, active->hint_fd, hint,
+				    TANK_HINT_END | TANK_HINT_MARK, err) ||
+		    tank_sync_segment(active->part, active->fd, active->hint_fd, hint, err))
+			return -1;
+	} else if (fdatasync(active->fd)) {
+		return fail_segment(active, "sync", err);
+	}
+	hint->mark.at = hint->end.at;
+	/* Whoever made the segment may have died before syncing its name. */
+	if (tank_dir_sync(&active->part->dir, err))
+		return -1;
+	return tank_hint_write(active->part, active->hint_fd, hint,
+			       TANK_HINT_END | TANK_HINT_MARK | TANK_HINT_DURABLY, err);
+}
+
+/* Nothing is cut: the damaged segment is closed as it is. */
+static int roll_past_damage(struct recovery *recovery, struct tank_err *err)
+{
+	struct tank_active *active = recovery->active;
+	const struct tank_tail *tail = &recovery->tail;
+	const char *path = active->part->dir.path;
+
+	if (tail->problem)
+		tank_warn("%s/%s: damaged at byte %" PRId64
+			  ": %s; it is left as it is, and appends "
+			  "go on in a new segment at offset %" PRId64,
+			  path, tail->segment.name, tail->damage.position, tail->problem,
+			  tail->unused);
+	else if (tail->unused > tail->hint.end.segment.base)
+		tank_warn("%s/%s: the segment is missing; appends go on at offset %" PRId64, path,
+			  tail->hint.end.segment.name, tail->unused);
+	if (tail->has_segment) {
+		if (tank_indexer_write_exactly(&active->indexer, &active->part->dir, err))
+			return -1;
+		if (fdatasync(active->fd))
+			return fail_segment(active, "sync", err);
+	}
+	/* What others wrote and have yet to sync may be among the lost. */
+	active->hint.mark.dropped_first = tail->hint.mark.at.offset;
+	active->hint.mark.dropped_next = tail->has_hint || tail->is_missing ? tail->unused : 0;
+	return tank_active_start(active, tail->unused, err);
+}
+
+static int recover_locked(struct recovery *recovery, struct tank_err *err)
+{
+	struct tank_active *active = recovery->active;
+	struct tank_partition *part = active->part;
+	struct tank_tail *tail = &recovery->tail;
+
+	if (tank_tail_open(part, active->hint_fd, TANK_WRITE, tail, &active->fd, err))
+		return -1;
+	if (!tail->has_segment)
+		part->format = tank_partition_choose_format(part, recovery->config);
+	if (walk(recovery, err) || identify(recovery, err))
+		return -1;
+	if (tail->problem || tail->is_missing)
+		return roll_past_damage(recovery, err);
+	if (!tail->has_segment)
+		return tank_active_start(active, part->format->first_offset, err);
+	return mend_tail(recovery, err) ? -1 : settle(recovery, err);
+}
+
+int tank_active_recover(struct tank_active *active, const struct tank_config *config,
+			struct tank_err *err)
+{
+	struct recovery recovery = { .active = active, .config = config };
+
+	/* By name again: the files that we hold may have been deleted or replaced. */
+	tank_active_close(active);
+	active->hint = (struct tank_hint){ 0 };
+	active->hint_fd = tank_file_open(&active->part->dir, TANK_HINT_FILE, TANK_CREATE, err);
+	if (active->hint_fd < 0 || tank_hint_lock_sync(active->part, active->hint_fd, err))
+		return -1;
+	int rc = recover_locked(&recovery, err);
+	tank_hint_unlock_sync(active->hint_fd);
+	tank_scan_free(&recovery.scan);
+	return rc;
+}

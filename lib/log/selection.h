@@ -1,0 +1,49 @@
+/* Which of a topic's records a command is asked to read. */
+#ifndef TANK_LOG_SELECTION_H
+#define TANK_LOG_SELECTION_H
+
+#include "log/cursor.h"
+
+/* Zeroed is every partition. */
+struct tank_partition_set {
+	bool is_some;
+	int highest;
+	uint8_t bits[TANK_PARTITIONS_MAX / 8 + 1];
+};
+
+/* Adds a list such as 0,2-3. */
+int tank_partition_set_parse(struct tank_partition_set *set, const char *list,
+			     struct tank_err *err);
+/* Fails when it names a partition that the topic does not have. */
+int tank_partition_set_check(const struct tank_partition_set *set, const struct tank_topic *topic,
+			     struct tank_err *err);
+
+static inline bool tank_partition_set_has(const struct tank_partition_set *set, int number)
+{
+	return !set->is_some || (number <= set->highest && set->bits[number / 8] >> number % 8 & 1);
+}
+
+struct tank_start {
+	enum {
+		TANK_AT_BEGINNING,
+		TANK_AT_END,
+		TANK_AT_OFFSET,
+		TANK_AT_LAST, /* the last `number` records of each partition */
+		TANK_AT_TAIL, /* the newest `number` of the whole topic */
+	} kind;
+	int64_t number;
+};
+
+/* beginning, end, N or -N. */
+int tank_start_parse(const char *text, struct tank_start *out, struct tank_err *err);
+/* Moves a new cursor there. For the last two kinds, *found is how many records lie ahead. */
+int tank_start_seek(struct tank_start start, struct tank_cursor *cursor, int64_t *found,
+		    struct tank_err *err);
+
+struct tank_selection {
+	struct tank_partition_set partitions;
+	struct tank_start start;
+	struct tank_filter filter;
+};
+
+#endif

@@ -1,0 +1,30 @@
+/* A partition among the many that a stream reads, and the order in which they are merged. */
+#ifndef TANK_LOG_SOURCE_H
+#define TANK_LOG_SOURCE_H
+
+#include "log/cursor.h"
+
+struct tank_source {
+	struct tank_cursor cursor;
+	const struct tank_topic *topic;
+	int partition;
+	size_t rank; /* its place among the stream's sources, which settles equal timestamps */
+	bool keeps_files;
+	bool is_awake; /* it may have records */
+	bool has_failed;
+	int watch; /* inotify's number for it, or -1 */
+};
+
+/* Zeroed is empty; free `items` when done. */
+struct tank_sources {
+	struct tank_source **items;
+	size_t count, capacity;
+};
+
+/* Used as a heap, the array keeps first the source whose record in hand is oldest. */
+int tank_heap_push(struct tank_sources *heap, struct tank_source *source, struct tank_err *err);
+struct tank_source *tank_heap_pop(struct tank_sources *heap);
+/* How many of a popped source's records come before any in the heap; at least one. */
+size_t tank_heap_lead(const struct tank_sources *heap, const struct tank_source *source);
+
+#endif

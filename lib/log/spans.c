@@ -1,0 +1,81 @@
+#include "log/spans.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/state.h"
+
+#define BLOCK_SIZE (TANK_STATE_OVERHEAD + 5 * sizeof(int64_t))
+#define SPANS_FILE_MAX (64 * TANK_MIB)
+
+static const struct tank_state_kind kind = { "TKSP", 1 };
+
+static struct tank_span span_of(const struct tank_end *end)
+{
+	return (struct tank_span){ end->segment.base, end->at.offset, end->min_timestamp,
+				   end->index.max_timestamp };
+}
+
+static bool decode(const uint8_t *block, int64_t log_id, struct tank_span *out)
+{
+	struct tank_fields fields;
+
+	if (!tank_state_unseal((struct tank_bytes){ block, BLOCK_SIZE }, &kind, &fields) ||
+	    tank_fields_take(&fields) != log_id)
+		return false;
+	out->first = tank_fields_take(&fields);
+	out->next = tank_fields_take(&fields);
+	out->min_timestamp = tank_fields_take(&fields);
+	out->max_timestamp = tank_fields_take(&fields);
+	return true;
+}
+
+int tank_spans_add(const struct tank_partition *part, const struct tank_end *end,
+		   struct tank_err *err)
+{
+	struct tank_span span = span_of(end);
+	struct tank_buf block = { 0 };
+	int rc = 0, fd = tank_file_open(&part->dir, TANK_SPANS_FILE, TANK_CREATE, err);
+
+	if (fd < 0)
+		return -1;
+	tank_state_begin(&block, &kind);
+	tank_state_add(&block, end->log_id);
+	tank_state_add(&block, span.first);
+	tank_state_add(&block, span.next);
+	tank_state_add(&block, span.min_timestamp);
+	tank_state_add(&block, span.max_timestamp);
+	tank_state_seal(&block);
+	int64_t size = tank_file_size(fd);
+	if (tank_pwrite_full(fd, block.data, block.len, size - size % (int64_t)BLOCK_SIZE) !=
+	    block.len)
+		rc = tank_fail(err, errno, "%s/" TANK_SPANS_FILE ": write", part->dir.path);
+	tank_buf_free(&block);
+	close(fd);
+	return rc;
+}
+
+static void keep(struct tank_spans *spans, struct tank_span span)
+{
+	struct tank_span *slot = tank_array_add(spans);
+
+	if (slot)
+		*slot = span;
+}
+
+void tank_spans_load(const struct tank_partition *part, const struct tank_end *end,
+		     struct tank_spans *out)
+{
+	struct tank_buf file = { 0 };
+	struct tank_err ignored;
+	struct tank_span span;
+
+	out->count = 0;
+	if (tank_file_read(&part->dir, TANK_SPANS_FILE, SPANS_FILE_MAX, &file, &ignored) == 0)
+		for (size_t at = 0; at + BLOCK_SIZE <= file.len; at += BLOCK_SIZE)
+			if (decode(file.data + at, end->log_id, &span) &&
+			    span.next <= end->segment.base)
+				keep(out, span);
+	keep(out, span_of(end));
+	tank_buf_free(&file);
+}

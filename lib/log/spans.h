@@ -1,0 +1,34 @@
+/*
+ * A partition's .spans file: the oldest and newest timestamp of each closed segment, so that a
+ * read by time opens only the segments that can match. Kafka's files have no oldest timestamp.
+ *
+ * It is a run of sealed blocks (base/state.h), "TKSP" version 1, one added at each roll: the
+ * hint's log id, first offset, next offset, oldest and newest timestamp. Compaction only narrows a
+ * span, so it stays true. It is never synced: offsets without a valid block are simply read.
+ */
+#ifndef TANK_LOG_SPANS_H
+#define TANK_LOG_SPANS_H
+
+#include "log/hint.h"
+
+#define TANK_SPANS_FILE ".spans"
+
+struct tank_span {
+	int64_t first, next;
+	int64_t min_timestamp, max_timestamp;
+};
+
+/* Zeroed is none; free `items` when done. */
+struct tank_spans {
+	struct tank_span *items;
+	size_t count, capacity;
+};
+
+/* Records the segment that `end` describes. The caller holds the writers' lock. */
+int tank_spans_add(const struct tank_partition *part, const struct tank_end *end,
+		   struct tank_err *err);
+/* The spans of the hint's log in offset order, ending with the active segment's. */
+void tank_spans_load(const struct tank_partition *part, const struct tank_end *end,
+		     struct tank_spans *out);
+
+#endif

@@ -1,0 +1,58 @@
+/*
+ * The records of many partitions as one sequence: partition after partition or merged by time, up
+ * to the ends as they were when each topic was added, and then, if asked, following.
+ */
+#ifndef TANK_LOG_STREAM_H
+#define TANK_LOG_STREAM_H
+
+#include <poll.h>
+
+#include "log/selection.h"
+#include "log/watch.h"
+
+struct tank_stream_options {
+	const struct tank_selection *selection; /* borrowed */
+	bool merge;
+	/* A partition that fails is told of here and dropped; the others go on. */
+	void (*on_failure)(void *context, const struct tank_err *err);
+	void *context;
+};
+
+struct tank_stream {
+	struct tank_stream_options options;
+	TANK_ARRAY(struct tank_stream_topic *) topics;
+	struct tank_sources sources, heap;
+	struct tank_source *current; /* gave the last run */
+	size_t turn;		     /* the next source to ask, when not merging */
+	bool must_gather;	     /* sources that woke are not in the heap yet */
+	int spare_descriptors;
+	bool has_failed;
+
+	bool is_following;
+	struct tank_watch watch;
+	int64_t woke_at;
+};
+
+/* Records of one partition, in offset order. They last until the stream's next call. */
+struct tank_run {
+	struct tank_source *source;
+	const struct tank_record *records;
+	size_t count;
+};
+
+void tank_stream_init(struct tank_stream *stream, const struct tank_stream_options *options);
+void tank_stream_close(struct tank_stream *stream);
+/* Borrows root. A failure here concerns the whole topic, and the stream can still be used. */
+int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, const char *topic,
+		    struct tank_err *err);
+
+/* Gives up to `most` records, or false when there are none for now. */
+bool tank_stream_next(struct tank_stream *stream, size_t most, struct tank_run *out);
+/*
+ * Follows: sleeps until there may be more, `other` has an event, a stop is asked for, or
+ * timeout_ms have passed. A topic that was removed or replaced is a failure.
+ */
+int tank_stream_wait(struct tank_stream *stream, struct pollfd *other, int64_t timeout_ms,
+		     struct tank_err *err);
+
+#endif

@@ -1,0 +1,55 @@
+#include "log/summary.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+int tank_summarize_segment(const struct tank_partition *part, size_t index, int64_t log_end,
+			   struct tank_summary *out, struct tank_err *err)
+{
+	const struct tank_segment *segment = &part->segments.items[index];
+	struct stat st;
+
+	if (fstatat(part->dir.fd, segment->name, &st, 0))
+		return errno == ENOENT ?
+			       0 :
+			       tank_fail(err, errno, "%s/%s: stat", part->dir.path, segment->name);
+	*out = (struct tank_summary){
+		.start = segment->base,
+		.end = index + 1 < part->segments.count ? segment[1].base : log_end,
+		.bytes = st.st_size,
+		.segments = 1,
+		.appended = st.st_size ? tank_timespec_ms(st.st_mtim) : 0,
+		.format = part->format,
+	};
+	return 1;
+}
+
+void tank_summary_add(struct tank_summary *total, const struct tank_summary *part)
+{
+	total->bytes += part->bytes;
+	total->segments += part->segments;
+	total->appended = TANK_MAX(total->appended, part->appended);
+	if (part->format)
+		total->format = part->format;
+}
+
+int tank_summarize_partition(struct tank_partition *part, struct tank_summary *out,
+			     struct tank_err *err)
+{
+	struct tank_summary segment;
+	struct tank_tail tail;
+
+	if (tank_tail_find(part, &tail, err))
+		return -1;
+	*out = (struct tank_summary){ .start = tail.start, .end = tail.end };
+	for (size_t i = 0; i < part->segments.count; i++) {
+		int found = tank_summarize_segment(part, i, tail.end, &segment, err);
+
+		if (found < 0)
+			return -1;
+		if (found)
+			tank_summary_add(out, &segment);
+	}
+	return 0;
+}

@@ -1,0 +1,104 @@
+#include "log/sync.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+bool tank_unsynced_is_sound(const struct tank_format *format, int fd, const struct tank_hint *hint)
+{
+	struct tank_scan scan = { 0 };
+	struct tank_batch batch;
+
+	tank_scan_start(&scan, format, fd, hint->mark.at);
+	while (scan.at.position < hint->end.at.position &&
+	       tank_scan_next(&scan, &batch) == TANK_SCAN_BATCH)
+		continue;
+	tank_scan_free(&scan);
+	return scan.at.position == hint->end.at.position && scan.at.offset == hint->end.at.offset;
+}
+
+static int write_again(const struct tank_partition *part, int fd, const struct tank_hint *hint,
+		       struct tank_err *err)
+{
+	int64_t from = hint->mark.at.position;
+	const char *name = hint->end.segment.name;
+
+	if (!tank_unsynced_is_sound(part->format, fd, hint))
+		return tank_fail(err, 0,
+				 "%s/%s: sync: bytes after %" PRId64
+				 " were lost to an earlier failed sync",
+				 part->dir.path, name, from);
+	if (tank_file_copy(fd, from, fd, from, hint->end.at.position - from))
+		return tank_fail(err, errno, "%s/%s: write", part->dir.path, name);
+	return 0;
+}
+
+static int sync_file(const struct tank_partition *part, int fd, const char *name,
+		     struct tank_err *err)
+{
+	return fdatasync(fd) ? tank_fail(err, errno, "%s/%s: sync", part->dir.path, name) : 0;
+}
+
+int tank_sync_segment(const struct tank_partition *part, int fd, int hint_fd,
+		      struct tank_hint *hint, struct tank_err *err)
+{
+	bool is_suspect = hint->mark.state != TANK_SYNC_IDLE;
+	struct tank_err ignored;
+
+	if (!is_suspect) {
+		hint->mark.state = TANK_SYNC_RUNNING;
+		if (tank_hint_write(part, hint_fd, hint, TANK_HINT_MARK, err))
+			return -1;
+	}
+	if ((is_suspect && write_again(part, fd, hint, err)) ||
+	    sync_file(part, fd, hint->end.segment.name, err)) {
+		/* Should this write fail too, "running" stands, and has the same effect on a sync.
+		 */
+		hint->mark.state = TANK_SYNC_FAILED;
+		tank_hint_write(part, hint_fd, hint, TANK_HINT_MARK, &ignored);
+		return -1;
+	}
+	hint->mark.at = hint->end.at;
+	hint->mark.state = TANK_SYNC_IDLE;
+	return tank_hint_write(part, hint_fd, hint, TANK_HINT_MARK, err);
+}
+
+static int sync_locked(const struct tank_partition *part, int hint_fd,
+		       const struct tank_written *written, struct tank_err *err)
+{
+	struct tank_hint hint;
+	bool has_hint = tank_hint_read(hint_fd, &hint, NULL);
+
+	if (has_hint && TANK_MAX(written->first, hint.mark.dropped_first) <
+				TANK_MIN(written->end.offset, hint.mark.dropped_next))
+		return tank_fail(
+			err, 0,
+			"%s: offsets %" PRId64 "-%" PRId64 " were lost before they could be synced",
+			part->dir.path, hint.mark.dropped_first, hint.mark.dropped_next - 1);
+	/* Someone else's sync or roll has covered it. */
+	if (has_hint && hint.mark.at.offset >= written->end.offset)
+		return 0;
+
+	int rc, fd = tank_file_open(&part->dir, written->segment.name, TANK_WRITE, err);
+	if (fd < 0)
+		return -1;
+	if (has_hint && hint.end.segment.base == written->segment.base)
+		rc = tank_sync_segment(part, fd, hint_fd, &hint, err);
+	else
+		rc = sync_file(part, fd, written->segment.name, err);
+	close(fd);
+	return rc;
+}
+
+int tank_sync_written(struct tank_partition *part, const struct tank_written *written,
+		      struct tank_err *err)
+{
+	part->format = written->format;
+	if (tank_partition_open(part, err))
+		return -1;
+	int rc = -1, hint_fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_WRITE, err);
+	if (hint_fd < 0 ? err->code == ENOENT : tank_hint_lock_sync(part, hint_fd, err) == 0)
+		rc = sync_locked(part, hint_fd, written, err);
+	tank_file_close(&hint_fd); /* which lets go of the lock */
+	return rc;
+}

@@ -1,0 +1,32 @@
+/*
+ * Syncing the active segment and moving the hint's mark. It takes the sync lock and not the
+ * writers' lock, so appends go on meanwhile, and one sync serves all who were waiting for it.
+ *
+ * After a failed sync Linux marks the pages clean and tells only the files then open, so a second
+ * sync would succeed over bytes that never reached the disk. The mark therefore says "running"
+ * during every sync. Whoever finds it still so, or "failed", checks the bytes past the mark and
+ * writes them again first.
+ */
+#ifndef TANK_LOG_SYNC_H
+#define TANK_LOG_SYNC_H
+
+#include "log/hint.h"
+
+/* What one writer has written to a partition since it last synced. */
+struct tank_written {
+	const struct tank_format *format;
+	struct tank_segment segment; /* the last that it wrote to */
+	int64_t first;
+	struct tank_place end;
+};
+
+/* Needs no lock held, and may run on another thread with a handle of its own. */
+int tank_sync_written(struct tank_partition *part, const struct tank_written *written,
+		      struct tank_err *err);
+/* Syncs up to hint->end and moves hint->mark there. The caller holds the sync lock. */
+int tank_sync_segment(const struct tank_partition *part, int fd, int hint_fd,
+		      struct tank_hint *hint, struct tank_err *err);
+/* Whether the bytes from the mark to the end are whole batches. */
+bool tank_unsynced_is_sound(const struct tank_format *format, int fd, const struct tank_hint *hint);
+
+#endif

@@ -1,0 +1,222 @@
+#include "log/tail.h"
+
+#include <errno.h>
+
+#define OPEN_TRIES 8
+
+bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end)
+{
+	uint8_t header[TANK_HEADER_MAX];
+	struct tank_batch batch;
+
+	if (!end->at.position)
+		return true;
+	ssize_t got = tank_pread_full(fd, header, sizeof header, end->last_position);
+	return got > 0 &&
+	       !format->frame((struct tank_bytes){ header, (size_t)got }, end->last_offset,
+			      &batch) &&
+	       batch.checksum == end->last_checksum && batch.last + 1 == end->at.offset &&
+	       (int64_t)batch.size == end->at.position - end->last_position;
+}
+
+bool tank_hint_is_fresh(const struct tank_hint *hint)
+{
+	return hint->mark.at.position == hint->end.at.position ||
+	       (hint->mark.state != TANK_SYNC_FAILED && hint->end.boot &&
+		hint->end.boot == tank_boot_id());
+}
+
+static bool is_same_dir(const struct tank_partition *part, const struct tank_hint *hint)
+{
+	struct stat st;
+
+	return fstat(part->dir.fd, &st) == 0 && (int64_t)st.st_ino == hint->end.dir_inode;
+}
+
+static bool holds_other_batch(const struct tank_format *format, int fd, struct tank_place at,
+			      int64_t checksum)
+{
+	struct tank_scan scan = { 0 };
+	struct tank_batch batch;
+
+	tank_scan_start(&scan, format, fd, at);
+	bool is_other = tank_scan_peek(&scan, &batch) == TANK_SCAN_BATCH &&
+			batch.checksum != checksum &&
+			tank_scan_try(&scan, at.position, batch.last, &batch) == TANK_SCAN_BATCH;
+	tank_scan_free(&scan);
+	return is_other;
+}
+
+/* Damage cannot make a valid batch, so one that the hint does not know shows a wrong hint. */
+static bool describes_segment(const struct tank_partition *part, const struct tank_tail *tail,
+			      int fd)
+{
+	const struct tank_end *end = &tail->hint.end;
+	struct tank_place first = { 0, end->segment.base };
+	struct tank_place last = { end->last_position, end->last_offset };
+
+	if (!tail->is_hint_whole || strcmp(end->segment.name, tail->segment.name) != 0)
+		return false;
+	if (!end->at.position)
+		return true;
+	if (!tail->size)
+		return is_same_dir(part, &tail->hint);
+	return !holds_other_batch(part->format, fd, first, end->first_checksum) &&
+	       !holds_other_batch(part->format, fd, last, end->last_checksum);
+}
+
+int tank_tail_open(struct tank_partition *part, int hint_fd, enum tank_access access,
+		   struct tank_tail *out, int *fd, struct tank_err *err)
+{
+	*fd = -1;
+	for (int tries = 1; *fd < 0; tries++) {
+		/* The hint first: the segment that it names is then in the listing, or lost. */
+		*out = (struct tank_tail){ 0 };
+		out->is_hint_whole = tank_hint_read(hint_fd, &out->hint, NULL);
+		if (tank_partition_list(part, err))
+			return -1;
+		if (!part->segments.count)
+			return 0;
+		out->segment = part->segments.items[part->segments.count - 1];
+		if (out->is_hint_whole && out->hint.end.segment.base != out->segment.base &&
+		    tries == 1)
+			continue; /* most likely a roll came between the two */
+		*fd = tank_file_open(&part->dir, out->segment.name, access, err);
+		if (*fd < 0 && (err->code != ENOENT || tries >= OPEN_TRIES))
+			return -1;
+	}
+	out->has_segment = true;
+	out->size = tank_file_size(*fd);
+	if (out->size < 0)
+		return tank_partition_fail_read(part, out->segment.name, err);
+	out->has_hint = describes_segment(part, out, *fd);
+	return 0;
+}
+
+static void note_damage(struct tank_tail *tail, struct tank_place at, const char *problem)
+{
+	if (!tail->problem) {
+		tail->problem = problem;
+		tail->damage = at;
+	}
+}
+
+/* A reader may have been handed a torn batch's offsets before the power went. */
+static void note_seen(struct tank_tail *tail, const struct tank_batch *batch)
+{
+	if (batch->last - tail->whole.offset < TANK_SEGMENT_MAX)
+		tail->unused = TANK_MAX(tail->unused, batch->last + 1);
+}
+
+static enum tank_scan_result pass_bad_bytes(struct tank_tail *tail, struct tank_scan *scan,
+					    bool *is_torn)
+{
+	struct tank_place at = scan->at;
+	const char *problem = scan->problem;
+	struct tank_batch batch;
+
+	*is_torn |= tail->has_hint && at.position >= tail->hint.mark.at.position;
+	if (tank_scan_peek(scan, &batch) == TANK_SCAN_BATCH && batch.first == at.offset &&
+	    batch.last - batch.first == batch.count - 1) {
+		note_seen(tail, &batch);
+		if (*is_torn && (int64_t)batch.size > tail->size - at.position)
+			return TANK_SCAN_END; /* being written, or cut: nothing can follow it */
+	}
+	enum tank_scan_result result = tank_scan_resync(scan);
+	if (!*is_torn && (tail->has_hint || result == TANK_SCAN_BATCH))
+		note_damage(tail, at, problem);
+	return result;
+}
+
+static enum tank_scan_result walk_batches(struct tank_tail *tail, struct tank_scan *scan,
+					  tank_batch_visitor *visit, void *context)
+{
+	enum tank_scan_result result = TANK_SCAN_BATCH;
+	struct tank_batch batch;
+	bool is_torn = false;
+
+	tail->whole = scan->at;
+	if (tail->has_hint)
+		scan->bound = tail->hint.end.at;
+	/* The size bounds the walk, so that it does not chase a running writer. */
+	while (result == TANK_SCAN_BATCH && scan->at.position < tail->size) {
+		int64_t position = scan->at.position;
+
+		result = tank_scan_next(scan, &batch);
+		if (result == TANK_SCAN_BAD) {
+			result = pass_bad_bytes(tail, scan, &is_torn);
+		} else if (result == TANK_SCAN_BATCH && is_torn) {
+			note_seen(tail, &batch);
+		} else if (result == TANK_SCAN_BATCH) {
+			tail->whole = scan->at;
+			if (visit)
+				visit(context, &batch, position);
+		}
+	}
+	return result;
+}
+
+int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
+		   struct tank_scan *scan, tank_batch_visitor *visit, void *context,
+		   struct tank_err *err)
+{
+	const struct tank_hint *hint = &tail->hint;
+
+	if (tail->has_segment && walk_batches(tail, scan, visit, context) == TANK_SCAN_ERROR)
+		return tank_partition_fail_read(part, tail->segment.name, err);
+	if (tail->has_hint && tail->whole.position < hint->mark.at.position)
+		note_damage(tail, tail->whole, "the segment ends before its synced mark");
+	if (tail->is_hint_whole &&
+	    (!tail->has_segment || hint->end.segment.base > tail->segment.base))
+		tail->is_missing =
+			is_same_dir(part, hint) ||
+			(tail->has_segment && hint->end.segment.base == tail->whole.offset);
+
+	tail->end = tail->whole.offset;
+	if (tail->has_hint || tail->is_missing) {
+		tail->end = TANK_MAX(tail->end, hint->mark.at.offset);
+		tail->unused = TANK_MAX(tail->unused, hint->end.at.offset);
+	}
+	tail->unused = TANK_MAX(tail->unused, tail->end);
+	if (tail->has_segment)
+		tail->start = part->segments.items[0].base;
+	else
+		tail->start = tail->is_missing ? hint->end.segment.base : 0;
+	return 0;
+}
+
+/* Goes to the last place that is known to be sound. */
+static void skip_known(const struct tank_partition *part, const struct tank_tail *tail,
+		       struct tank_scan *scan)
+{
+	const struct tank_hint *hint = &tail->hint;
+
+	if (tail->has_hint && tail->size >= hint->end.at.position &&
+	    tank_end_fits(part->format, scan->fd, &hint->end))
+		tank_scan_seek(scan, tank_hint_is_fresh(hint) ? hint->end.at : hint->mark.at);
+	else
+		tank_index_seek(scan, &part->dir, tail->segment.base,
+				tail->has_hint ? hint->mark.at.offset - 1 : INT64_MAX);
+}
+
+int tank_tail_find(struct tank_partition *part, struct tank_tail *out, struct tank_err *err)
+{
+	struct tank_scan scan = { 0 };
+	int fd = -1;
+
+	if (tank_partition_open(part, err))
+		return -1;
+	int hint_fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_READ, err);
+	int rc = tank_tail_open(part, hint_fd, TANK_READ, out, &fd, err);
+	if (rc == 0 && out->has_segment) {
+		tank_scan_start(&scan, part->format, fd,
+				(struct tank_place){ 0, out->segment.base });
+		skip_known(part, out, &scan);
+	}
+	if (rc == 0)
+		rc = tank_tail_walk(part, out, &scan, NULL, NULL, err);
+	tank_scan_free(&scan);
+	tank_file_close(&fd);
+	tank_file_close(&hint_fd);
+	return rc;
+}

@@ -1,0 +1,49 @@
+/*
+ * Finding where a partition ends, and telling a torn tail from damage:
+ *
+ *   - Bad bytes at or past the hint's mark were never acknowledged. They are a torn tail.
+ *   - Bad or missing bytes below the mark are damage.
+ *   - With no hint that fits, bad bytes are damage when a valid batch follows them.
+ *
+ * Nothing here writes or locks.
+ */
+#ifndef TANK_LOG_TAIL_H
+#define TANK_LOG_TAIL_H
+
+#include "log/hint.h"
+
+struct tank_tail {
+	struct tank_hint hint;
+	bool is_hint_whole;
+	bool has_hint; /* it is whole, and describes `segment` */
+	bool has_segment;
+	struct tank_segment segment; /* the newest */
+	int64_t size;
+
+	/* The rest is set by tank_tail_walk. */
+	struct tank_place whole; /* after the last batch that counts; what follows is torn */
+	int64_t start, end;	 /* the log's offsets; damage may hide some of those between */
+	int64_t unused;		 /* above every offset that anyone may have seen */
+	bool is_missing;	 /* the hint names a newer segment, which is gone */
+	const char *problem;	 /* of the first damage, or NULL */
+	struct tank_place damage;
+};
+
+/* Lists the partition and finds its end, reading no more than the hint leaves in doubt. */
+int tank_tail_find(struct tank_partition *part, struct tank_tail *out, struct tank_err *err);
+
+/* The first step of that. *fd becomes the newest segment, or -1; the caller closes it. */
+int tank_tail_open(struct tank_partition *part, int hint_fd, enum tank_access access,
+		   struct tank_tail *out, int *fd, struct tank_err *err);
+/* The second: goes from `scan`'s place to the end, showing `visit` each batch that counts. */
+typedef void tank_batch_visitor(void *context, const struct tank_batch *batch, int64_t position);
+int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
+		   struct tank_scan *scan, tank_batch_visitor *visit, void *context,
+		   struct tank_err *err);
+
+/* Whether the segment has the hint's last batch where the hint says. One small read. */
+bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end);
+/* Whether the bytes past the mark can be taken on trust: no power cut or failed sync since. */
+bool tank_hint_is_fresh(const struct tank_hint *hint);
+
+#endif

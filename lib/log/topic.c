@@ -1,0 +1,260 @@
+#include "log/topic.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static int find_root(const char *option, struct tank_buf *path, struct tank_err *err)
+{
+	const char *given = option ? option : variable("TANK_DIR");
+	const char *data_home = variable("XDG_DATA_HOME"), *home = variable("HOME");
+
+	if (given && !*given)
+		return tank_fail_as(err, TANK_USAGE, "--dir: the name is empty");
+	if (given) {
+		tank_buf_add_text(path, given);
+	} else if (data_home) {
+		tank_buf_printf(path, "%s/tank", data_home);
+	} else {
+		const struct passwd *user = home ? NULL : getpwuid(geteuid());
+
+		if (!home && !user)
+			return tank_fail_as(err, TANK_USAGE,
+					    "no data directory: give --dir or set TANK_DIR");
+		tank_buf_printf(path, "%s/.local/share/tank", home ? home : user->pw_dir);
+	}
+	return tank_buf_string(path) ? 0 : tank_fail_memory(err);
+}
+
+int tank_root_open(const char *option, bool create, struct tank_dir *out, struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	int rc = find_root(option, &buf, err);
+	const char *path = (const char *)buf.data;
+
+	*out = TANK_DIR_CLOSED;
+	if (rc == 0 && tank_dir_open(NULL, path, out, err)) {
+		rc = -1;
+		if (err->code == ENOENT && create) {
+			rc = tank_dir_make_path(path, err) ? -1 :
+							     tank_dir_open(NULL, path, out, err);
+		} else if (err->code == ENOENT) {
+			tank_fail(err, 0,
+				  "%s: no such data directory; tank-mktopic makes it, and --dir or "
+				  "TANK_DIR names another",
+				  path);
+			err->code = ENOENT;
+		}
+	}
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_names_add(struct tank_names *names, const char *name, struct tank_err *err)
+{
+	char *copy = strdup(name), **slot = copy ? tank_array_add(names) : NULL;
+
+	if (!slot) {
+		free(copy);
+		return tank_fail_memory(err);
+	}
+	*slot = copy;
+	return 0;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void tank_names_sort(struct tank_names *names)
+{
+	if (names->count)
+		qsort(names->items, names->count, sizeof *names->items, compare_names);
+}
+
+void tank_names_free(struct tank_names *names)
+{
+	for (size_t i = 0; i < names->count; i++)
+		free(names->items[i]);
+	free(names->items);
+	*names = (struct tank_names){ 0 };
+}
+
+int tank_partition_number(const char *name)
+{
+	size_t len = strspn(name, "0123456789");
+
+	if (!len || name[len] || len > 5 || (*name == '0' && len > 1))
+		return -1;
+	return (int)strtol(name, NULL, 10);
+}
+
+struct census {
+	int count, highest;
+};
+
+static int count_partition(void *context, const char *name, struct tank_err *err)
+{
+	struct census *census = context;
+	int number = tank_partition_number(name);
+
+	(void)err;
+	census->count += number >= 0;
+	census->highest = TANK_MAX(census->highest, number);
+	return 0;
+}
+
+static bool has_partition(const struct tank_dir *dir, int number)
+{
+	char name[16];
+
+	snprintf(name, sizeof name, "%d", number);
+	return tank_dir_has(dir, name);
+}
+
+struct topic_search {
+	const struct tank_dir *root;
+	struct tank_names *found;
+};
+
+/* A topic that cannot be read, or has a gap, is listed: opening it then says what is wrong. */
+static int collect_topic(void *context, const char *name, struct tank_err *err)
+{
+	struct topic_search *search = context;
+	struct census census = { 0 };
+	struct tank_dir dir;
+	bool is_topic;
+
+	if (tank_topic_check_name(name, true, err))
+		return 0;
+	if (tank_dir_open(search->root, name, &dir, err))
+		is_topic = err->code != ENOENT && err->code != ENOTDIR;
+	else
+		is_topic = has_partition(&dir, 0) ||
+			   tank_dir_list(&dir, count_partition, &census, err) || census.count;
+	tank_dir_close(&dir);
+	return is_topic ? tank_names_add(search->found, name, err) : 0;
+}
+
+int tank_root_choose(const struct tank_dir *root, char *const *given, int count,
+		     struct tank_names *out, struct tank_err *err)
+{
+	struct topic_search search = { root, out };
+	int rc = count ? 0 : tank_dir_list(root, collect_topic, &search, err);
+
+	tank_names_sort(out);
+	for (int i = 0; rc == 0 && i < count; i++)
+		rc = tank_names_add(out, given[i], err);
+	return rc;
+}
+
+static size_t name_span(const char *name)
+{
+	if (*name == '.' || *name == '-')
+		return 0;
+	return strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+}
+
+int tank_topic_check_name(const char *name, bool allow_branch, struct tank_err *err)
+{
+	size_t len = name_span(name);
+
+	if (len && allow_branch && name[len] == '+' && name_span(name + len + 1))
+		len += 1 + name_span(name + len + 1);
+	if (!len || name[len] || len > TANK_TOPIC_NAME_MAX)
+		return tank_fail_as(err, TANK_USAGE,
+				    "'%.300s' is not a topic name: use 1-%d of A-Z a-z 0-9 . _ -, "
+				    "not starting with . or -",
+				    name, TANK_TOPIC_NAME_MAX);
+	return 0;
+}
+
+static int count_partitions(struct tank_topic *topic, struct tank_err *err)
+{
+	struct census census = { 0 };
+
+	if (tank_dir_list(&topic->dir, count_partition, &census, err))
+		return -1;
+	if (!census.count)
+		return tank_fail(err, 0, "%s: not a topic: it has no partition 0", topic->dir.path);
+	/* A listing can miss what a concurrent grow adds, so a gap is confirmed by name. */
+	for (int number = 0; census.count <= census.highest && number < census.highest; number++)
+		if (!has_partition(&topic->dir, number))
+			return tank_fail(err, 0, "%s: partition %d is missing, though %d exists",
+					 topic->dir.path, number, census.highest);
+	topic->partitions = census.highest + 1;
+	return 0;
+}
+
+int tank_topic_open(const struct tank_dir *root, const char *name, struct tank_topic *out,
+		    struct tank_err *err)
+{
+	struct stat st;
+
+	*out = (struct tank_topic){ .root = root, .dir = TANK_DIR_CLOSED };
+	if (tank_topic_check_name(name, true, err))
+		return -1;
+	snprintf(out->name, sizeof out->name, "%s", name);
+	if (tank_dir_open(root, name, &out->dir, err)) {
+		if (err->code == ENOENT) {
+			tank_fail(err, 0, "%s: no such topic in %s", name, root->path);
+			err->code = ENOENT;
+		}
+		return -1;
+	}
+	if (fstat(out->dir.fd, &st) ? tank_fail(err, errno, "%s: stat", out->dir.path) :
+				      count_partitions(out, err)) {
+		tank_topic_close(out);
+		return -1;
+	}
+	out->device = st.st_dev;
+	out->inode = st.st_ino;
+	return 0;
+}
+
+void tank_topic_close(struct tank_topic *topic)
+{
+	tank_dir_close(&topic->dir);
+}
+
+bool tank_topic_is_current(const struct tank_topic *topic)
+{
+	struct stat st;
+
+	return fstatat(topic->root->fd, topic->name, &st, 0) == 0 && st.st_dev == topic->device &&
+	       st.st_ino == topic->inode;
+}
+
+void tank_topic_notice_growth(struct tank_topic *topic)
+{
+	while (has_partition(&topic->dir, topic->partitions))
+		topic->partitions++;
+}
+
+int tank_topic_check_partition(const struct tank_topic *topic, int64_t number, struct tank_err *err)
+{
+	if (number >= 0 && number < topic->partitions)
+		return 0;
+	return tank_fail_as(err, TANK_USAGE, "%s: no partition %" PRId64 "; the last is %d",
+			    topic->name, number, topic->partitions - 1);
+}
+
+int tank_topic_config(const struct tank_topic *topic, enum tank_unknown_keys unknown,
+		      struct tank_config *out, struct tank_spellings *spellings,
+		      struct tank_err *err)
+{
+	tank_config_defaults(out, spellings);
+	return tank_config_read(&topic->dir, TANK_FROM_TOPIC, unknown, out, spellings, err);
+}

@@ -1,0 +1,55 @@
+/* The data directory and the topics in it. */
+#ifndef TANK_LOG_TOPIC_H
+#define TANK_LOG_TOPIC_H
+
+#include "log/config.h"
+
+#define TANK_TOPIC_NAME_MAX 249
+#define TANK_PARTITIONS_MAX 65530
+
+/* `option` if it is not NULL, else $TANK_DIR, else the user's data directory. */
+int tank_root_open(const char *option, bool create, struct tank_dir *out, struct tank_err *err);
+
+/* Zeroed is none. */
+struct tank_names {
+	char **items;
+	size_t count, capacity;
+};
+
+int tank_names_add(struct tank_names *names, const char *name, struct tank_err *err);
+void tank_names_sort(struct tank_names *names);
+void tank_names_free(struct tank_names *names);
+/* The names given, or with none given those of all the topics, sorted. */
+int tank_root_choose(const struct tank_dir *root, char *const *given, int count,
+		     struct tank_names *out, struct tank_err *err);
+
+struct tank_topic {
+	const struct tank_dir *root; /* borrowed */
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_dir dir;
+	int partitions;
+	dev_t device;
+	ino_t inode;
+};
+
+/* TOPIC+NAME, a branch, passes only with allow_branch. */
+int tank_topic_check_name(const char *name, bool allow_branch, struct tank_err *err);
+/* err->code is ENOENT when there is no such topic. After a failure, closing is harmless. */
+int tank_topic_open(const struct tank_dir *root, const char *name, struct tank_topic *out,
+		    struct tank_err *err);
+void tank_topic_close(struct tank_topic *topic);
+/* False once the name leads nowhere or to another directory. */
+bool tank_topic_is_current(const struct tank_topic *topic);
+/* Brings `partitions` up to date. */
+void tank_topic_notice_growth(struct tank_topic *topic);
+int tank_topic_check_partition(const struct tank_topic *topic, int64_t number,
+			       struct tank_err *err);
+/* The number that a directory's name stands for, or -1. */
+int tank_partition_number(const char *name);
+
+/* The defaults, and the topic's file over them. */
+int tank_topic_config(const struct tank_topic *topic, enum tank_unknown_keys unknown,
+		      struct tank_config *out, struct tank_spellings *spellings,
+		      struct tank_err *err);
+
+#endif

@@ -1,0 +1,88 @@
+#include "log/watch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define WATCHED_POLL_MS 1000
+#define UNWATCHED_POLL_MS 200
+
+void tank_watch_open(struct tank_watch *watch)
+{
+	*watch = (struct tank_watch){ .fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+				      .last_poll = tank_monotonic_ms() };
+}
+
+void tank_watch_close(struct tank_watch *watch)
+{
+	tank_file_close(&watch->fd);
+	free(watch->by_number.items);
+	watch->by_number = (struct tank_sources){ 0 };
+}
+
+static int add(struct tank_watch *watch, const char *path, uint32_t events,
+	       struct tank_source *source)
+{
+	int number = path && watch->fd >= 0 ? inotify_add_watch(watch->fd, path, events) : -1;
+
+	while (number >= 0 && watch->by_number.count <= (size_t)number)
+		if (!tank_array_add(&watch->by_number))
+			number = -1;
+	/* The same directory twice gets the same number, and only one source can have it. */
+	if (number >= 0 && !watch->by_number.items[number]) {
+		watch->by_number.items[number] = source;
+		return number;
+	}
+	if (!watch->is_partial)
+		tank_explain("%s: cannot be watched; polling instead", path ? path : "a partition");
+	watch->is_partial = true;
+	return -1;
+}
+
+void tank_watch_topic(struct tank_watch *watch, const struct tank_topic *topic)
+{
+	add(watch, topic->dir.path, IN_CREATE | IN_MOVE_SELF | IN_DELETE_SELF, NULL);
+}
+
+void tank_watch_source(struct tank_watch *watch, struct tank_source *source)
+{
+	struct tank_buf path = { 0 };
+
+	tank_buf_printf(&path, "%s/%d", source->topic->dir.path, source->partition);
+	source->watch =
+		add(watch, tank_buf_string(&path), IN_MODIFY | IN_CREATE | IN_MOVED_TO, source);
+	tank_buf_free(&path);
+}
+
+int64_t tank_watch_patience(const struct tank_watch *watch)
+{
+	/* A poll visits every partition, so with thousands it comes less often. */
+	int64_t interval = watch->is_partial ?
+				   UNWATCHED_POLL_MS :
+				   WATCHED_POLL_MS + 10 * (int64_t)watch->by_number.count;
+
+	return watch->last_poll + interval - tank_monotonic_ms();
+}
+
+void tank_watch_collect(struct tank_watch *watch)
+{
+	char events[16 * TANK_KIB];
+	struct inotify_event event;
+	ssize_t len = watch->fd < 0 ? 0 : read(watch->fd, events, sizeof events);
+
+	for (ssize_t at = 0; at < len; at += (ssize_t)(sizeof event + event.len)) {
+		memcpy(&event, events + at, sizeof event);
+		/* An overflow of the kernel's queue comes with the number -1. */
+		if ((size_t)event.wd < watch->by_number.count && watch->by_number.items[event.wd])
+			watch->by_number.items[event.wd]->is_awake = true;
+		else
+			watch->must_poll = true;
+	}
+	if (tank_watch_patience(watch) <= 0)
+		watch->must_poll = true;
+	if (watch->must_poll)
+		watch->last_poll = tank_monotonic_ms();
+}

@@ -1,0 +1,540 @@
+#include "log/writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/stop.h"
+#include "log/lane.h"
+
+/* A round is this much for each partition in it: small enough to be written from the CPU's cache.
+ */
+#define LANE_ROUND_BYTES (256 * TANK_KIB)
+/* It stops here, unless that would leave each of very many partitions under the least. */
+#define ROUND_BYTES (4 * TANK_MIB)
+#define LANE_LEAST_BYTES (4 * TANK_KIB)
+#define RECORD_OVERHEAD ((size_t)12)
+#define DESCRIPTORS_PER_LANE 3
+
+#define PAUSE_MS 1	  /* input that is silent this long has paused */
+#define TRICKLE_MS 25	  /* no record waits longer for its round to fill */
+#define SYNC_DELAY_MS 400 /* nor longer than this for its sync to start */
+#define SYNC_POLL_MS 1	  /* how often a background sync is looked at */
+#define CONFIG_READ_MS 50 /* how often input that never pauses reads the config again */
+
+struct tank_writer {
+	struct tank_writer_options options;
+	struct tank_topic topic;
+	struct tank_config config;
+	uint64_t config_round;
+	int64_t config_due;
+	bool has_warned_of_config;
+
+	TANK_ARRAY(struct tank_lane *) lanes; /* by partition; NULL until used */
+	int spare_descriptors;
+	int keyless_partition;
+
+	/* The round: records that wait in the queued lanes. */
+	TANK_ARRAY(struct tank_lane *) queue;
+	size_t round_bytes, round_limit;
+	int64_t round_started;
+	bool is_space_tight;
+	struct tank_buf scratch;
+
+	struct tank_syncer syncer;
+	int64_t sync_due;
+	struct tank_tally tally;
+};
+
+static size_t round_limit(size_t lanes)
+{
+	return TANK_MIN(lanes * LANE_ROUND_BYTES, TANK_MAX(ROUND_BYTES, lanes * LANE_LEAST_BYTES));
+}
+
+static int read_config(struct tank_writer *writer, enum tank_unknown_keys unknown,
+		       struct tank_err *err)
+{
+	struct tank_config config;
+
+	writer->config_round++;
+	writer->config_due = tank_monotonic_ms() + CONFIG_READ_MS;
+	if (tank_topic_config(&writer->topic, unknown, &config, NULL, err))
+		return -1;
+	writer->config = config;
+	return 0;
+}
+
+/* Stopping would lose the input, and the config was good when the run began. */
+static void keep_old_config(struct tank_writer *writer, const struct tank_err *err)
+{
+	if (!writer->has_warned_of_config)
+		tank_warn("%s; going on with the settings from before", err->msg);
+	writer->has_warned_of_config = true;
+}
+
+static int attach(struct tank_writer *writer, const struct tank_dir *root, const char *name,
+		  struct tank_err *err)
+{
+	if (tank_topic_open(root, name, &writer->topic, err) ||
+	    read_config(writer, TANK_WARN_UNKNOWN, err))
+		return -1;
+	writer->keyless_partition = (int)(tank_random() % writer->topic.partitions);
+	writer->spare_descriptors = tank_descriptor_budget();
+	return 0;
+}
+
+int tank_writer_open(const struct tank_dir *root, const char *topic,
+		     const struct tank_writer_options *options, struct tank_writer **out,
+		     struct tank_err *err)
+{
+	struct tank_writer *writer = calloc(1, sizeof *writer);
+
+	*out = NULL;
+	if (!writer)
+		return tank_fail_memory(err);
+	writer->options = *options;
+	writer->sync_due = TANK_FOREVER;
+	writer->syncer.topic = &writer->topic;
+	writer->syncer.on_receipt = options->on_receipt;
+	writer->syncer.context = options->context;
+	if (attach(writer, root, topic, err)) {
+		tank_writer_close(writer);
+		return -1;
+	}
+	*out = writer;
+	return 0;
+}
+
+void tank_writer_close(struct tank_writer *writer)
+{
+	struct tank_err ignored;
+
+	if (!writer)
+		return;
+	tank_syncer_finish(&writer->syncer, &ignored);
+	for (size_t i = 0; i < writer->lanes.count; i++)
+		tank_lane_free(writer->lanes.items[i]);
+	free(writer->lanes.items);
+	free(writer->queue.items);
+	tank_buf_free(&writer->scratch);
+	tank_topic_close(&writer->topic);
+	free(writer);
+}
+
+const struct tank_topic *tank_writer_topic(const struct tank_writer *writer)
+{
+	return &writer->topic;
+}
+
+static int await_sync(struct tank_writer *writer, struct tank_err *err)
+{
+	if (tank_syncer_finish(&writer->syncer, err) == 0)
+		return 0;
+	writer->tally.has_failed = writer->tally.has_sync_failed = true;
+	return -1;
+}
+
+static int gather_dirty_lanes(struct tank_writer *writer, struct tank_err *err)
+{
+	writer->sync_due = TANK_FOREVER;
+	for (size_t i = 0; i < writer->lanes.count; i++) {
+		struct tank_lane *lane = writer->lanes.items[i];
+
+		if (!lane || !lane->appender.is_dirty)
+			continue;
+		struct tank_sync_task *task = tank_array_add(&writer->syncer.tasks);
+		if (!task)
+			return tank_fail_memory(err);
+		task->partition = lane->part.number;
+		task->written = lane->appender.written;
+		task->receipts = lane->receipts;
+		lane->receipts = (struct tank_receipts){ 0 };
+		lane->appender.is_dirty = false;
+		lane->unsynced_records = 0;
+	}
+	return 0;
+}
+
+static int sync_now(struct tank_writer *writer, struct tank_err *err)
+{
+	if (await_sync(writer, err))
+		return -1;
+	if (writer->options.no_sync && writer->sync_due > tank_monotonic_ms())
+		return 0;
+	return gather_dirty_lanes(writer, err) ? -1 : await_sync(writer, err);
+}
+
+/* Collects a finished background sync and starts the next if it is due. Never waits. */
+static int tend_sync(struct tank_writer *writer, int64_t now, struct tank_err *err)
+{
+	if (writer->syncer.is_done && await_sync(writer, err))
+		return -1;
+	if (writer->syncer.is_running || now < writer->sync_due)
+		return 0;
+	if (gather_dirty_lanes(writer, err))
+		return -1;
+	tank_syncer_start(&writer->syncer);
+	return 0;
+}
+
+static void schedule_sync(struct tank_writer *writer, const struct tank_lane *lane)
+{
+	int64_t messages = lane->config.values[TANK_FLUSH_MESSAGES];
+	int64_t delay = lane->config.values[TANK_FLUSH_MS], due;
+
+	if (!writer->options.no_sync && (!delay || delay > SYNC_DELAY_MS))
+		delay = SYNC_DELAY_MS;
+	if (messages && lane->unsynced_records >= messages)
+		writer->sync_due = 0;
+	else if (delay && !__builtin_add_overflow(tank_monotonic_ms(), delay, &due))
+		writer->sync_due = TANK_MIN(writer->sync_due, due);
+}
+
+static int account(struct tank_writer *writer, struct tank_lane *lane, size_t stored,
+		   struct tank_err *err)
+{
+	const struct tank_writer_options *options = &writer->options;
+	int64_t records = 0;
+
+	if (!stored)
+		return 0;
+	for (size_t i = 0; i < stored; i++)
+		records += lane->batches.items[i].count;
+	writer->tally.stored += records;
+	writer->tally.last_stored =
+		TANK_MAX(writer->tally.last_stored, lane->batches.items[stored - 1].last_tag);
+	tank_lane_drop(lane, stored);
+	lane->unsynced_records += records;
+	schedule_sync(writer, lane);
+	if (!options->on_receipt)
+		return 0;
+	if (tank_lane_owe_receipt(lane, records, err))
+		return -1;
+	if (options->no_sync)
+		options->on_receipt(options->context,
+				    &lane->receipts.items[--lane->receipts.count]);
+	return 0;
+}
+
+static int write_lane(struct tank_writer *writer, struct tank_lane *lane, struct tank_err *err)
+{
+	size_t stored = 0;
+
+	if (tank_lane_seal(lane, &writer->scratch, err))
+		return -1;
+	int rc = lane->batches.count ? tank_lane_write(lane, &stored, err) : 0;
+	if (rc && lane->appender.active.hint.mark.state == TANK_SYNC_FAILED)
+		writer->tally.has_sync_failed = true;
+	if (account(writer, lane, stored, err) || rc)
+		return -1;
+	/* Buffers that each stayed as large as they ever were would add up to many rounds. */
+	if (lane->data.capacity > 2 * writer->round_limit / writer->queue.count + LANE_LEAST_BYTES)
+		tank_buf_free(&lane->data);
+	return 0;
+}
+
+static int reopen(struct tank_writer *writer, struct tank_err *err);
+
+static int flush(struct tank_writer *writer, struct tank_err *err)
+{
+	for (size_t i = 0; i < writer->queue.count;) {
+		if (write_lane(writer, writer->queue.items[i++], err) == 0)
+			continue;
+		if (err->code != ESTALE || tank_topic_is_current(&writer->topic) ||
+		    reopen(writer, err)) {
+			writer->tally.has_failed = true;
+			return -1;
+		}
+		i = 0;
+	}
+	for (size_t i = 0; i < writer->queue.count; i++)
+		writer->queue.items[i]->is_queued = false;
+	writer->queue.count = writer->round_bytes = 0;
+	return 0;
+}
+
+/*
+ * A round over several partitions that met a full disk would leave later records stored and
+ * earlier ones not. So where space is short, a round holds one partition's records only.
+ */
+static bool is_space_tight(const struct tank_topic *topic)
+{
+	size_t lanes = (size_t)topic->partitions;
+	struct rlimit file_limit;
+	struct statvfs disk;
+
+	if (lanes == 1)
+		return false;
+	if (getrlimit(RLIMIT_FSIZE, &file_limit) == 0 && file_limit.rlim_cur < TANK_SEGMENT_MAX)
+		return true;
+	return fstatvfs(topic->dir.fd, &disk) == 0 && disk.f_blocks &&
+	       disk.f_bavail * disk.f_frsize < 4 * round_limit(lanes) + lanes * 8 * disk.f_frsize;
+}
+
+static int begin_round(struct tank_writer *writer, struct tank_err *err)
+{
+	writer->round_started = tank_monotonic_ms();
+	if (writer->round_started >= writer->config_due) {
+		if (!tank_topic_is_current(&writer->topic) && reopen(writer, err)) {
+			writer->tally.has_failed = true;
+			return -1;
+		}
+		tank_topic_notice_growth(&writer->topic);
+		if (read_config(writer, TANK_IGNORE_UNKNOWN, err))
+			keep_old_config(writer, err);
+	}
+	writer->is_space_tight = is_space_tight(&writer->topic);
+	return 0;
+}
+
+static struct tank_lane *new_lane(struct tank_writer *writer, int number)
+{
+	while (writer->lanes.count <= (size_t)number)
+		if (!tank_array_add(&writer->lanes))
+			return NULL;
+	struct tank_lane *lane = tank_lane_new(&writer->topic, number, !writer->options.no_sync);
+	if (lane && writer->spare_descriptors >= DESCRIPTORS_PER_LANE) {
+		writer->spare_descriptors -= DESCRIPTORS_PER_LANE;
+		lane->keeps_files = true;
+	}
+	return writer->lanes.items[number] = lane;
+}
+
+static struct tank_lane *find_lane(const struct tank_writer *writer, int number)
+{
+	return (size_t)number < writer->lanes.count ? writer->lanes.items[number] : NULL;
+}
+
+static int configure_lane(struct tank_writer *writer, struct tank_lane *lane, struct tank_err *err)
+{
+	bool is_first = !lane->config_round;
+
+	if (lane->config_round == writer->config_round)
+		return 0;
+	if (tank_lane_configure(lane, &writer->config,
+				is_first ? TANK_WARN_UNKNOWN : TANK_IGNORE_UNKNOWN, err)) {
+		if (is_first)
+			return -1;
+		keep_old_config(writer, err);
+	}
+	if (writer->options.has_codec)
+		lane->config.values[TANK_COMPRESSION] = writer->options.codec;
+	lane->config_round = writer->config_round;
+	return 0;
+}
+
+static struct tank_lane *queue_lane(struct tank_writer *writer, int number, struct tank_err *err)
+{
+	struct tank_lane *lane = find_lane(writer, number), **slot;
+
+	if (tank_topic_check_partition(&writer->topic, number, err))
+		return NULL;
+	lane = lane ? lane : new_lane(writer, number);
+	if (lane && configure_lane(writer, lane, err))
+		return NULL;
+	slot = lane ? tank_array_add(&writer->queue) : NULL;
+	if (!slot) {
+		tank_fail_memory(err);
+		return NULL;
+	}
+	lane->is_queued = true;
+	writer->round_limit = round_limit(writer->queue.count);
+	return *slot = lane;
+}
+
+static int route(const struct tank_writer *writer, const struct tank_record *record, int partition)
+{
+	uint32_t count = (uint32_t)writer->topic.partitions;
+
+	if (partition != TANK_ANY_PARTITION)
+		return partition;
+	if (!record->key.data || count == 1)
+		return writer->keyless_partition;
+	return (int)((tank_murmur2(record->key) & 0x7fffffff) % count);
+}
+
+/* Adds to the round, and never writes. */
+static inline int put(struct tank_writer *writer, const struct tank_record *record, int partition,
+		      uint64_t tag, struct tank_err *err)
+{
+	int number = route(writer, record, partition);
+	struct tank_lane *lane = find_lane(writer, number);
+	size_t size = tank_record_size(record);
+
+	if (!lane || !lane->is_queued)
+		lane = queue_lane(writer, number, err);
+	if (!lane)
+		return -1;
+	if (size > lane->record_limit)
+		return tank_fail(err, 0, "a record of %zu bytes is over message.max.bytes (%zu)",
+				 size, lane->record_limit);
+	size += RECORD_OVERHEAD;
+	if (lane->is_building && tank_builder_size(&lane->builder) + size > lane->batch_limit &&
+	    tank_lane_seal(lane, &writer->scratch, err)) {
+		writer->tally.has_failed = true;
+		return -1;
+	}
+	if (!lane->is_building)
+		tank_lane_begin_batch(lane, tag);
+	tank_builder_add(&lane->builder, record, lane->builder.count);
+	lane->last_tag = tag;
+	lane->is_chosen = partition != TANK_ANY_PARTITION;
+	writer->round_bytes += size;
+	if (writer->options.spread && !record->key.data)
+		writer->keyless_partition =
+			(writer->keyless_partition + 1) % writer->topic.partitions;
+	return 0;
+}
+
+static int route_again(struct tank_writer *writer, struct tank_lane *old, struct tank_err *err)
+{
+	int partition = old->is_chosen ? old->part.number : TANK_ANY_PARTITION;
+	struct tank_decoder decoder = { 0 };
+	int rc = tank_lane_seal(old, &writer->scratch, err);
+	const uint8_t *data = old->data.data;
+
+	for (size_t i = 0; rc == 0 && i < old->batches.count; i++) {
+		const struct tank_pending *pending = &old->batches.items[i];
+		struct tank_record *records;
+		struct tank_batch batch;
+
+		old->builder.format->frame((struct tank_bytes){ data, pending->size }, 0, &batch);
+		data += pending->size;
+		rc = tank_decoder_open(&decoder, old->builder.format, &batch, err);
+		for (size_t count; rc == 0 && (count = tank_decoder_next(&decoder, &records));)
+			for (size_t j = 0; rc == 0 && j < count; j++)
+				rc = put(writer, &records[j], partition, pending->first_tag, err);
+	}
+	tank_decoder_free(&decoder);
+	return rc;
+}
+
+static void note_unstored(struct tank_tally *tally, const struct tank_lane *lane)
+{
+	if (!lane || (!lane->batches.count && !lane->is_building))
+		return;
+	uint64_t tag = lane->batches.count ? lane->batches.items[0].first_tag : lane->first_tag;
+	tally->first_unstored = tally->has_unstored ? TANK_MIN(tally->first_unstored, tag) : tag;
+	tally->has_unstored = true;
+}
+
+/* The name now leads to another topic, perhaps with another number of partitions. */
+static int reopen(struct tank_writer *writer, struct tank_err *err)
+{
+	struct tank_topic old = writer->topic;
+	struct tank_lane **lanes = writer->lanes.items;
+	size_t count = writer->lanes.count;
+
+	if (sync_now(writer, err))
+		return -1;
+	memset(&writer->lanes, 0, sizeof writer->lanes);
+	writer->queue.count = writer->round_bytes = 0;
+	int rc = attach(writer, old.root, old.name, err);
+	for (size_t i = 0; i < count; i++) {
+		if (rc == 0 && lanes[i])
+			rc = route_again(writer, lanes[i], err);
+		if (rc)
+			note_unstored(&writer->tally, lanes[i]);
+		tank_lane_free(lanes[i]);
+	}
+	free(lanes);
+	tank_topic_close(&old);
+	return rc;
+}
+
+static bool must_end_round(const struct tank_writer *writer, const struct tank_record *record,
+			   int partition)
+{
+	if (writer->round_bytes + tank_record_size(record) > writer->round_limit)
+		return true;
+	return writer->is_space_tight &&
+	       writer->queue.items[0]->part.number != route(writer, record, partition);
+}
+
+int tank_writer_add(struct tank_writer *writer, const struct tank_record *record, int partition,
+		    uint64_t tag, struct tank_err *err)
+{
+	if (writer->queue.count && must_end_round(writer, record, partition) &&
+	    (flush(writer, err) || tend_sync(writer, tank_monotonic_ms(), err)))
+		return -1;
+	if (!writer->queue.count && begin_round(writer, err))
+		return -1;
+	return put(writer, record, partition, tag, err);
+}
+
+static int64_t patience(const struct tank_writer *writer, int64_t now)
+{
+	if (writer->queue.count)
+		return PAUSE_MS;
+	if (writer->syncer.is_running || writer->syncer.is_done)
+		return SYNC_POLL_MS;
+	return writer->sync_due == TANK_FOREVER ? TANK_FOREVER : writer->sync_due - now;
+}
+
+int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err)
+{
+	struct pollfd input = { .fd = fd, .events = POLLIN };
+
+	for (bool has_paused = false;; has_paused = true) {
+		int64_t now = tank_monotonic_ms();
+
+		if (writer->queue.count &&
+		    (has_paused || now - writer->round_started >= TRICKLE_MS)) {
+			if (flush(writer, err))
+				return -1;
+			/* The config may change in the pause, and a feeder may be waiting for its
+			 * receipt. */
+			writer->config_due = 0;
+			if (has_paused && writer->options.on_receipt && !writer->options.no_sync)
+				writer->sync_due = 0;
+		}
+		if (tend_sync(writer, now, err))
+			return -1;
+		int ready = tank_stop_poll(&input, 1, patience(writer, now));
+		if (ready < 0)
+			return tank_fail(err, errno, "wait for input");
+		if (ready || tank_stop_signal())
+			return 0;
+	}
+}
+
+int tank_writer_finish(struct tank_writer *writer, struct tank_err *err)
+{
+	int rc = writer->tally.has_failed ? 0 : flush(writer, err);
+	struct tank_err later;
+
+	/* A failed sync is not tried again: the second would answer for less than it seems to. */
+	if (writer->tally.has_sync_failed)
+		return rc;
+	return sync_now(writer, rc ? &later : err) ? -1 : rc;
+}
+
+struct tank_tally tank_writer_tally(const struct tank_writer *writer)
+{
+	struct tank_tally tally = writer->tally;
+
+	for (size_t i = 0; i < writer->lanes.count; i++)
+		note_unstored(&tally, writer->lanes.items[i]);
+	return tally;
+}
+
+size_t tank_writer_record_limit(struct tank_writer *writer)
+{
+	struct tank_config config;
+	struct tank_err ignored;
+	int64_t limit = 0;
+
+	read_config(writer, TANK_IGNORE_UNKNOWN, &ignored);
+	for (int number = 0; number < writer->topic.partitions; number++) {
+		struct tank_partition part = tank_partition_of(&writer->topic, number);
+
+		tank_partition_config(&part, &writer->config, TANK_IGNORE_UNKNOWN, &config,
+				      &ignored);
+		tank_partition_close(&part);
+		limit = TANK_MAX(limit, tank_config_record_limit(&config));
+	}
+	return (size_t)limit;
+}

@@ -1,0 +1,58 @@
+/*
+ * The one writer that every command uses. It belongs to a topic, routes records to partitions,
+ * gathers them into batches, and writes those in rounds, holding each partition's lock only for
+ * its write. The order of calls: open; add and wait, as often as needed; finish; close.
+ */
+#ifndef TANK_LOG_WRITER_H
+#define TANK_LOG_WRITER_H
+
+#include "log/syncer.h"
+
+#define TANK_ANY_PARTITION (-1)
+
+struct tank_writer_options {
+	bool no_sync;	/* sync only at a roll, and as flush.messages and flush.secs say */
+	bool spread;	/* deal records with no key round, instead of keeping them together */
+	bool has_codec; /* `codec` overrides compression.type */
+	enum tank_codec codec;
+	/* Told of each range once it is synced, or with no_sync once it is written. May be NULL. */
+	tank_receipt_handler *on_receipt;
+	void *context;
+};
+
+/* What became of the records, each known by the tag that it was added with. */
+struct tank_tally {
+	int64_t stored;
+	uint64_t last_stored; /* the highest tag among them */
+	bool has_unstored;
+	uint64_t first_unstored;
+	bool has_failed;      /* a write or a sync, as opposed to a record being refused */
+	bool has_sync_failed; /* so a power cut may yet take some of the stored */
+};
+
+struct tank_writer;
+
+/* Borrows root. err->code is ENOENT when there is no such topic. */
+int tank_writer_open(const struct tank_dir *root, const char *topic,
+		     const struct tank_writer_options *options, struct tank_writer **out,
+		     struct tank_err *err);
+/* Drops whatever was not finished. NULL is fine. */
+void tank_writer_close(struct tank_writer *writer);
+const struct tank_topic *tank_writer_topic(const struct tank_writer *writer);
+
+/*
+ * Copies the record, whose offset is ignored. Tags must rise. When the record is refused, those
+ * before it can still be finished; when a write fails, the writer takes no more.
+ */
+int tank_writer_add(struct tank_writer *writer, const struct tank_record *record, int partition,
+		    uint64_t tag, struct tank_err *err);
+/* Returns when fd can be read or a stop is asked for, writing and syncing what falls due. */
+int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err);
+/* Writes what is left and syncs. Call it after a failure too, for what was stored before. */
+int tank_writer_finish(struct tank_writer *writer, struct tank_err *err);
+
+struct tank_tally tank_writer_tally(const struct tank_writer *writer);
+/* The largest record that any partition takes. It reads their configs. */
+size_t tank_writer_record_limit(struct tank_writer *writer);
+
+#endif

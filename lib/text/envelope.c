@@ -1,0 +1,233 @@
+#include "text/envelope.h"
+
+#include <stdio.h>
+
+#include "base/unicode.h"
+#include "base/units.h"
+#include "text/base64.h"
+#include "text/json.h"
+
+static void add_bytes(struct tank_buf *out, struct tank_bytes bytes, bool as_base64)
+{
+	if (!bytes.data) {
+		tank_buf_add_text(out, "null");
+	} else if (as_base64) {
+		tank_buf_add_byte(out, '"');
+		tank_base64_encode(out, bytes);
+		tank_buf_add_byte(out, '"');
+	} else {
+		tank_json_add_string(out, bytes);
+	}
+}
+
+static void add_name(struct tank_buf *out, const char *name, bool as_base64)
+{
+	tank_buf_add_text(out, ",\"");
+	tank_buf_add_text(out, name);
+	tank_buf_add_text(out, as_base64 ? "_base64\":" : "\":");
+}
+
+static void add_member(struct tank_buf *out, const char *name, struct tank_bytes bytes)
+{
+	bool as_base64 = !tank_utf8_is_valid(bytes);
+
+	add_name(out, name, as_base64);
+	add_bytes(out, bytes, as_base64);
+}
+
+static void add_headers(struct tank_buf *out, struct tank_bytes headers)
+{
+	struct tank_header header;
+	bool as_base64 = false;
+
+	for (struct tank_bytes rest = headers; tank_headers_next(&rest, &header);)
+		as_base64 |= !tank_utf8_is_valid(header.name) || !tank_utf8_is_valid(header.value);
+	add_name(out, "headers", as_base64);
+	for (uint8_t before = '['; tank_headers_next(&headers, &header); before = ',') {
+		tank_buf_add_byte(out, before);
+		add_bytes(out, header.name, as_base64);
+		tank_buf_add_byte(out, ',');
+		add_bytes(out, header.value, as_base64);
+	}
+	tank_buf_add_byte(out, ']');
+}
+
+void tank_envelope_write(struct tank_buf *out, const struct tank_provenance *from,
+			 const struct tank_record *record)
+{
+	tank_buf_add_text(out, "{\"topic\":");
+	tank_json_add_string(out, tank_bytes_of(from->topic));
+	tank_buf_add_text(out, ",\"partition\":");
+	tank_buf_add_int(out, from->partition);
+	tank_buf_add_text(out, ",\"offset\":");
+	tank_buf_add_int(out, record->offset);
+	tank_buf_add_text(out, from->is_append_time ? ",\"tstype\":\"logappend\",\"ts\":" :
+						      ",\"tstype\":\"create\",\"ts\":");
+	tank_buf_add_int(out, record->timestamp);
+	if (record->headers.len)
+		add_headers(out, record->headers);
+	add_member(out, "key", record->key);
+	add_member(out, "payload", record->value);
+	tank_buf_add_byte(out, '}');
+}
+
+/* Each of the first three is followed by its base64 twin. */
+enum member {
+	KEY,
+	PAYLOAD = KEY + 2,
+	HEADERS = PAYLOAD + 2,
+	TS = HEADERS + 2,
+	PARTITION,
+	MEMBER_COUNT,
+};
+
+static const char *const member_names[MEMBER_COUNT] = {
+	"key",	   "key_base64",     "payload", "payload_base64",
+	"headers", "headers_base64", "ts",	"partition",
+};
+
+struct parser {
+	struct tank_json members[MEMBER_COUNT]; /* text.data is NULL for an absent one */
+	struct tank_envelope_storage *storage;
+};
+
+static int split(struct parser *parser, struct tank_bytes line, struct tank_err *err)
+{
+	struct tank_json name = { 0 }, value;
+	struct tank_json_walk walk;
+	int rc = -1;
+
+	if (tank_json_enter(&walk, line, TANK_JSON_OBJECT))
+		while ((rc = tank_json_next(&walk, &name, &value)) > 0)
+			for (size_t i = 0; i < MEMBER_COUNT; i++)
+				if (tank_json_equals(&name, tank_bytes_of(member_names[i])))
+					parser->members[i] = value;
+	return rc < 0 ? tank_json_fail(&walk, err) : 0;
+}
+
+/* Whether the member, or its twin, is the one to read; -1 when both have a value. */
+static int is_base64(const struct parser *parser, enum member member, struct tank_err *err)
+{
+	bool has_twin = parser->members[member + 1].type != TANK_JSON_NULL;
+
+	if (has_twin && parser->members[member].type != TANK_JSON_NULL)
+		return tank_fail(err, 0, "the envelope has both \"%s\" and \"%s\"",
+				 member_names[member], member_names[member + 1]);
+	return has_twin;
+}
+
+static int read_bytes(struct parser *parser, const struct tank_json *value, size_t member,
+		      struct tank_buf *storage, struct tank_bytes *out, struct tank_err *err)
+{
+	struct tank_buf *text = &parser->storage->text;
+
+	*out = (struct tank_bytes){ 0 };
+	if (value->type == TANK_JSON_NULL)
+		return 0;
+	if (value->type != TANK_JSON_STRING)
+		return tank_fail(err, 0,
+				 "\"%s\" holds neither a string nor null; jq's tojson makes one",
+				 member_names[member]);
+	if (member % 2 == 0) {
+		*out = tank_json_unescape(value, storage);
+	} else {
+		storage->len = 0;
+		if (!tank_base64_decode(storage, tank_json_unescape(value, text)))
+			return tank_fail(err, 0, "\"%s\" is not base64", member_names[member]);
+		*out = tank_buf_bytes(storage);
+	}
+	return storage->failed || text->failed ? tank_fail_memory(err) : 0;
+}
+
+static int read_member(struct parser *parser, enum member member, struct tank_buf *storage,
+		       struct tank_bytes *out, struct tank_err *err)
+{
+	int twin = is_base64(parser, member, err);
+
+	if (twin < 0)
+		return -1;
+	size_t chosen = member + (size_t)twin;
+	return read_bytes(parser, &parser->members[chosen], chosen, storage, out, err);
+}
+
+/* A flat array of names and values; or an object, as kcat's manual describes it. */
+static int read_headers(struct parser *parser, struct tank_bytes *out, struct tank_err *err)
+{
+	struct tank_envelope_storage *storage = parser->storage;
+	int twin = is_base64(parser, HEADERS, err);
+	struct tank_json name = { 0 }, value;
+	struct tank_header header;
+	struct tank_json_walk walk;
+
+	if (twin < 0)
+		return -1;
+	size_t member = HEADERS + (size_t)twin;
+	const struct tank_json *list = &parser->members[member];
+	bool is_flat = list->type == TANK_JSON_ARRAY;
+	*out = (struct tank_bytes){ 0 };
+	if (list->type == TANK_JSON_NULL)
+		return 0;
+	if (!is_flat && list->type != TANK_JSON_OBJECT)
+		return tank_fail(err, 0, "\"%s\" is not an array", member_names[member]);
+	storage->headers.len = 0;
+	tank_json_enter(&walk, list->text, list->type);
+	while (tank_json_next(&walk, &name, is_flat ? &name : &value) > 0) {
+		if (name.type != TANK_JSON_STRING ||
+		    (is_flat && tank_json_next(&walk, NULL, &value) <= 0))
+			return tank_fail(err, 0, "\"%s\" is not a flat array of names and values",
+					 member_names[member]);
+		if (read_bytes(parser, &name, member, &storage->header_name, &header.name, err) ||
+		    read_bytes(parser, &value, member, &storage->header_value, &header.value, err))
+			return -1;
+		tank_headers_add(&storage->headers, header);
+	}
+	*out = tank_buf_bytes(&storage->headers);
+	return storage->headers.failed ? tank_fail_memory(err) : 0;
+}
+
+static int read_integer(const struct parser *parser, enum member member, int64_t min, int64_t max,
+			int64_t *out, struct tank_err *err)
+{
+	const struct tank_json *value = &parser->members[member];
+	char digits[32];
+
+	if (value->type == TANK_JSON_NULL)
+		return 0;
+	snprintf(digits, sizeof digits, "%.*s", (int)TANK_MIN(value->text.len, sizeof digits),
+		 value->text.data);
+	if (value->type != TANK_JSON_NUMBER || tank_parse_int(digits, min, max, out, err))
+		return tank_fail(err, 0, "\"%s\" is not a whole number in range",
+				 member_names[member]);
+	return 0;
+}
+
+int tank_envelope_parse(struct tank_bytes line, struct tank_envelope_storage *storage,
+			struct tank_record *record, int *partition, struct tank_err *err)
+{
+	struct parser parser = { .storage = storage };
+	int64_t number = -1;
+
+	if (split(&parser, line, err))
+		return -1;
+	/* Taking it for null would turn any JSON that is not an envelope into tombstones. */
+	if (!parser.members[PAYLOAD].text.data && !parser.members[PAYLOAD + 1].text.data)
+		return tank_fail(err, 0, "not an envelope: it has no \"payload\"");
+	if (read_member(&parser, KEY, &storage->key, &record->key, err) ||
+	    read_member(&parser, PAYLOAD, &storage->value, &record->value, err) ||
+	    read_headers(&parser, &record->headers, err) ||
+	    read_integer(&parser, TS, INT64_MIN, INT64_MAX, &record->timestamp, err) ||
+	    read_integer(&parser, PARTITION, -1, INT32_MAX, &number, err))
+		return -1;
+	*partition = (int)number;
+	return 0;
+}
+
+void tank_envelope_storage_free(struct tank_envelope_storage *storage)
+{
+	tank_buf_free(&storage->key);
+	tank_buf_free(&storage->value);
+	tank_buf_free(&storage->headers);
+	tank_buf_free(&storage->header_name);
+	tank_buf_free(&storage->header_value);
+	tank_buf_free(&storage->text);
+}

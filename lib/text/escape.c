@@ -1,0 +1,50 @@
+#include "text/escape.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/unicode.h"
+
+uint8_t tank_escape_take(const char **text)
+{
+	static const char letters[] = "nrt0\\", bytes[] = "\n\r\t\0\\";
+	const char *at = (*text)++;
+	const char *letter = *at == '\\' && at[1] ? strchr(letters, at[1]) : NULL;
+
+	if (letter) {
+		++*text;
+		return (uint8_t)bytes[letter - letters];
+	}
+	if (at[0] != '\\' || at[1] != 'x' || !isxdigit((unsigned char)at[2]))
+		return (uint8_t)*at;
+	char digits[] = { at[2], at[3], 0 }, *end;
+	uint8_t byte = (uint8_t)strtoul(digits, &end, 16);
+	*text = at + 2 + (end - digits);
+	return byte;
+}
+
+void tank_escape_parse(struct tank_buf *out, const char *text)
+{
+	while (*text)
+		tank_buf_add_byte(out, tank_escape_take(&text));
+}
+
+void tank_escape_for_terminal(struct tank_buf *out, struct tank_bytes bytes)
+{
+	for (size_t done = 0, len; done < bytes.len; done += len) {
+		const uint8_t *at = bytes.data + done;
+
+		len = tank_utf8_length(at, bytes.data + bytes.len);
+		bool is_c0 = (*at < ' ' && *at != '\t') || *at == 0x7f;
+		bool is_c1 = len == 2 && *at == 0xc2 && at[1] < 0xa0;
+		if (len && !is_c0 && !is_c1) {
+			tank_buf_add(out, at, len);
+			continue;
+		}
+		len = 1;
+		if (*at == '\n' || *at == '\r')
+			tank_buf_add_text(out, *at == '\n' ? "\\n" : "\\r");
+		else
+			tank_buf_printf(out, "\\x%02x", *at);
+	}
+}

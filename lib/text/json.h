@@ -1,0 +1,56 @@
+/*
+ * The scanner for per-record JSON. It validates all of RFC 8259's grammar, allocates nothing, and
+ * leaves numbers and strings as their text. Bytes that are not UTF-8 may stand inside strings.
+ */
+#ifndef TANK_TEXT_JSON_H
+#define TANK_TEXT_JSON_H
+
+#include "base/buf.h"
+
+#define TANK_JSON_MAX_DEPTH 1000
+
+enum tank_json_type {
+	TANK_JSON_NULL,
+	TANK_JSON_BOOLEAN,
+	TANK_JSON_NUMBER,
+	TANK_JSON_STRING,
+	TANK_JSON_ARRAY,
+	TANK_JSON_OBJECT,
+};
+
+/* Borrows the document. A string's text is what stands between its quotes. */
+struct tank_json {
+	enum tank_json_type type;
+	struct tank_bytes text;
+	bool has_escapes;
+};
+
+/* Goes through the members of a document that is one object, or the items of one array. */
+struct tank_json_walk {
+	const uint8_t *start, *at, *end;
+	uint8_t closer;
+	bool is_first;
+};
+
+/* False when the document does not begin as one of that type. */
+bool tank_json_enter(struct tank_json_walk *walk, struct tank_bytes document,
+		     enum tank_json_type type);
+/* Returns 1 with the next value (and in an object its name), 0 at a valid end, or -1. */
+int tank_json_next(struct tank_json_walk *walk, struct tank_json *name, struct tank_json *value);
+/* The failure for either of those, which gives the place. */
+int tank_json_fail(const struct tank_json_walk *walk, struct tank_err *err);
+
+/* Whether the document is one valid value of any type. */
+bool tank_json_is_valid(struct tank_bytes document);
+/* Finds the last top-level member of that name. Returns 1, 0 when there is none, or -1. */
+int tank_json_find(struct tank_bytes document, struct tank_bytes name, struct tank_json *out,
+		   struct tank_err *err);
+
+/* Compares a string, however it is escaped. */
+bool tank_json_equals(const struct tank_json *string, struct tank_bytes text);
+/* A string's bytes: its own text if it has no escapes, else the new contents of `storage`. */
+struct tank_bytes tank_json_unescape(const struct tank_json *string, struct tank_buf *storage);
+/* Adds text as a JSON string, quotes and all. */
+void tank_json_add_string(struct tank_buf *out, struct tank_bytes text);
+
+#endif

@@ -1,0 +1,35 @@
+/* Makes a record of a line of input. */
+#ifndef TANK_TEXT_PARSER_H
+#define TANK_TEXT_PARSER_H
+
+#include "text/envelope.h"
+
+/* Zeroed takes each line as a value. The caller sets the first group and frees it when done. */
+struct tank_parser {
+	bool is_json;	       /* lines are envelopes */
+	bool keeps_partition;  /* and their partitions count */
+	bool empty_is_null;    /* an empty value is a tombstone */
+	struct tank_bytes key; /* for every record; borrowed */
+	struct tank_buf key_delimiter;
+	struct tank_bytes key_field; /* borrowed */
+	struct tank_buf headers;     /* added to every record */
+	bool has_timestamp;
+	int64_t timestamp;
+
+	struct tank_envelope_storage storage;
+};
+
+void tank_parser_free(struct tank_parser *parser);
+/* The longest line that can make a record of this size. */
+size_t tank_parser_line_limit(const struct tank_parser *parser, size_t record_limit);
+/* Refuses an input that starts like UTF-16, where lines are read as JSON. */
+int tank_parser_check_start(const struct tank_parser *parser, struct tank_bytes first_line,
+			    struct tank_err *err);
+/*
+ * Returns 1 with a record that borrows the line and the parser, 0 for a blank line among envelopes,
+ * or -1. *partition changes only when the envelope's is kept.
+ */
+int tank_parser_parse(struct tank_parser *parser, struct tank_bytes line, int64_t now,
+		      struct tank_record *out, int *partition, struct tank_err *err);
+
+#endif

@@ -6,7 +6,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
 # Each is a pkg-config name and the Debian package that has it.
-LINKED := libisal:libisal-dev libcjson:libcjson-dev
+LINKED := libisal:libisal-dev libcjson:libcjson-dev libxxhash:libxxhash-dev
 LOADED_ON_USE := zlib:zlib1g-dev snappy:libsnappy-dev liblz4:liblz4-dev libzstd:libzstd-dev
 LIBRARIES := $(LINKED) $(LOADED_ON_USE)
 modules = $(foreach library,$(1),$(firstword $(subst :, ,$(library))))
@@ -68,5 +68,7 @@ $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(ARCHIVES)
 
 clean:
 	rm -rf $(BUILD)
+
+include test/test.mk
 
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -46,7 +46,7 @@ int tank_feed_check_inputs(const struct tank_feed *feed, struct tank_err *err)
 static int fail_at_line(const struct tank_feed *feed, int64_t line, struct tank_err *err)
 {
 	/* A write that fails concerns earlier lines, which tank_feed_explain_failure names. */
-	if (tank_writer_tally(feed->writer).has_failed)
+	if (tank_writer_has_failed(feed->writer))
 		return -1;
 	if (feed->terminator == TANK_NO_TERMINATOR || !feed->path_count)
 		return tank_fail_in(err, "%s", name_of(feed, feed->input));

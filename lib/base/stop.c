@@ -48,14 +48,3 @@ int tank_stop_poll(struct pollfd *fds, nfds_t count, int64_t timeout_ms)
 	errno = code;
 	return ready < 0 && code == EINTR ? 0 : ready;
 }
-
-int tank_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
-{
-	sigset_t all, old;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &old);
-	int code = pthread_create(thread, NULL, run, argument);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	return code;
-}

@@ -3,7 +3,7 @@
 #define TANK_BASE_STOP_H
 
 #include <poll.h>
-#include <pthread.h>
+
 #include <stdint.h>
 
 #define TANK_FOREVER INT64_MAX
@@ -14,7 +14,5 @@ void tank_stop_catch(void);
 int tank_stop_signal(void);
 /* poll(2) that cannot sleep through a stop request. Returns 0 for that and for a time-out. */
 int tank_stop_poll(struct pollfd *fds, nfds_t count, int64_t timeout_ms);
-/* Starts a thread that leaves all signals to the main one. Returns 0 or an errno value. */
-int tank_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif

@@ -7,41 +7,45 @@ struct tank_lane *tank_lane_new(const struct tank_topic *topic, int number, bool
 	struct tank_lane *lane = calloc(1, sizeof *lane);
 
 	if (lane) {
+		lane->number = number;
 		lane->part = tank_partition_of(topic, number);
 		lane->appender = tank_appender_of(&lane->part, will_sync);
 	}
 	return lane;
 }
 
-void tank_lane_rest(struct tank_lane *lane)
+static void close_files(struct tank_lane *lane)
 {
-	if (lane->keeps_files)
-		return;
 	tank_appender_close(&lane->appender);
 	tank_partition_close(&lane->part);
+}
+
+static void free_load(struct tank_load *load)
+{
+	tank_buf_free(&load->data);
+	free(load->batches.items);
 }
 
 void tank_lane_free(struct tank_lane *lane)
 {
 	if (!lane)
 		return;
-	lane->keeps_files = false;
-	tank_lane_rest(lane);
-	tank_buf_free(&lane->data);
-	free(lane->batches.items);
+	close_files(lane);
+	free_load(&lane->filling);
+	free_load(&lane->outgoing);
 	free(lane->receipts.items);
 	free(lane);
 }
 
 /* From the hint where there is one: a listing would grow with the log. */
-static int learn_format(struct tank_lane *lane, const struct tank_config *config,
+static int learn_format(struct tank_partition *part, const struct tank_config *config,
 			struct tank_err *err)
 {
-	struct tank_partition *part = &lane->part;
+	struct tank_segment segment;
 	struct tank_hint hint;
 
 	if (tank_hint_load(part, &hint) && tank_dir_has(&part->dir, hint.end.segment.name))
-		part->format = tank_format_of_file(hint.end.segment.name, &hint.end.segment);
+		part->format = tank_format_of_file(hint.end.segment.name, &segment);
 	else if (tank_partition_list(part, err))
 		return -1;
 	if (!part->format)
@@ -52,24 +56,29 @@ static int learn_format(struct tank_lane *lane, const struct tank_config *config
 int tank_lane_configure(struct tank_lane *lane, const struct tank_config *of_topic,
 			enum tank_unknown_keys unknown, struct tank_err *err)
 {
+	/* A handle of its own: the lane's may be in use by the thread that writes. */
+	struct tank_partition part = tank_partition_of(lane->part.topic, lane->number);
 	struct tank_config config;
-	int rc = tank_partition_config(&lane->part, of_topic, unknown, &config, err);
+	int rc = tank_partition_config(&part, of_topic, unknown, &config, err);
 
-	if (rc == 0 && !lane->part.format)
-		rc = learn_format(lane, &config, err);
+	if (rc == 0 && !lane->format) {
+		rc = learn_format(&part, &config, err);
+		lane->format = part.format;
+	}
 	if (rc == 0) {
+		size_t segment_limit = (size_t)tank_config_segment_limit(&config);
+
 		lane->config = config;
-		lane->batch_limit =
-			TANK_MIN(TANK_BATCH_BYTES, (size_t)tank_config_segment_limit(&config));
+		lane->batch_limit = TANK_MIN(TANK_BATCH_BYTES, segment_limit);
 		lane->record_limit = (size_t)tank_config_record_limit(&config);
 	}
-	tank_lane_rest(lane);
+	tank_partition_close(&part);
 	return rc;
 }
 
 void tank_lane_begin_batch(struct tank_lane *lane, uint64_t tag)
 {
-	tank_builder_begin(&lane->builder, lane->part.format, &lane->data, 0);
+	tank_builder_begin(&lane->builder, lane->format, &lane->filling.data, 0);
 	lane->builder.codec = (enum tank_codec)lane->config.values[TANK_COMPRESSION];
 	lane->first_tag = tag;
 	lane->is_building = true;
@@ -81,7 +90,7 @@ int tank_lane_seal(struct tank_lane *lane, struct tank_buf *scratch, struct tank
 		return 0;
 	if (tank_builder_seal(&lane->builder, scratch, err))
 		return -1;
-	struct tank_pending *batch = tank_array_add(&lane->batches);
+	struct tank_pending *batch = tank_array_add(&lane->filling.batches);
 	if (!batch)
 		return tank_fail_memory(err);
 	*batch = (struct tank_pending){
@@ -95,36 +104,38 @@ int tank_lane_seal(struct tank_lane *lane, struct tank_buf *scratch, struct tank
 	return 0;
 }
 
-void tank_lane_drop(struct tank_lane *lane, size_t count)
+void tank_lane_send(struct tank_lane *lane, size_t keep)
 {
-	size_t bytes = 0;
+	struct tank_load spare = lane->outgoing;
 
-	if (!count)
-		return;
-	for (size_t i = 0; i < count; i++)
-		bytes += lane->batches.items[i].size;
-	tank_buf_drop(&lane->data, bytes);
-	lane->batches.count -= count;
-	memmove(lane->batches.items, lane->batches.items + count,
-		lane->batches.count * sizeof *lane->batches.items);
+	lane->outgoing = lane->filling;
+	lane->outgoing.config = lane->config;
+	spare.data.len = spare.batches.count = spare.stored = 0;
+	if (spare.data.capacity > keep)
+		tank_buf_free(&spare.data);
+	lane->filling = spare;
+	lane->is_queued = false;
 }
 
-int tank_lane_write(struct tank_lane *lane, size_t *stored, struct tank_err *err)
+int tank_lane_write(struct tank_lane *lane, struct tank_err *err)
 {
-	int rc = tank_appender_lock(&lane->appender, &lane->config, err);
+	struct tank_load *load = &lane->outgoing;
 
-	*stored = 0;
+	if (!load->batches.count)
+		return 0;
+	int rc = tank_appender_lock(&lane->appender, &load->config, err);
 	if (rc == 0) {
-		if (lane->part.format != lane->builder.format)
+		if (lane->part.format != lane->format)
 			rc = tank_fail(err, 0, "%s: its format changed to %s while we wrote",
 				       lane->part.dir.path, lane->part.format->name);
 		else
-			rc = tank_appender_write(&lane->appender, &lane->config, lane->data.data,
-						 lane->batches.items, lane->batches.count, stored,
-						 err);
+			rc = tank_appender_write(&lane->appender, &load->config, load->data.data,
+						 load->batches.items, load->batches.count,
+						 &load->stored, err);
 		tank_appender_unlock(&lane->appender);
 	}
-	tank_lane_rest(lane);
+	if (!lane->keeps_files)
+		close_files(lane);
 	return rc;
 }
 
@@ -139,9 +150,55 @@ int tank_lane_owe_receipt(struct tank_lane *lane, int64_t records, struct tank_e
 		receipt = tank_array_add(receipts);
 		if (!receipt)
 			return tank_fail_memory(err);
-		*receipt = (struct tank_receipt){ .partition = lane->part.number,
-						  .first = next - records };
+		*receipt =
+			(struct tank_receipt){ .partition = lane->number, .first = next - records };
 	}
 	receipt->last = next - 1;
 	return 0;
+}
+
+bool tank_lane_first_unstored(const struct tank_lane *lane, uint64_t *tag)
+{
+	if (lane->outgoing.stored < lane->outgoing.batches.count)
+		*tag = lane->outgoing.batches.items[lane->outgoing.stored].first_tag;
+	else if (lane->filling.batches.count)
+		*tag = lane->filling.batches.items[0].first_tag;
+	else if (lane->is_building)
+		*tag = lane->first_tag;
+	else
+		return false;
+	return true;
+}
+
+static int each_in_load(const struct tank_lane *lane, const struct tank_load *load,
+			tank_record_visitor *visit, void *context, struct tank_err *err)
+{
+	struct tank_decoder decoder = { 0 };
+	struct tank_record *records;
+	struct tank_batch batch;
+	int rc = 0;
+
+	for (size_t i = 0, at = 0; rc == 0 && i < load->batches.count; i++) {
+		const struct tank_pending *pending = &load->batches.items[i];
+
+		lane->format->frame((struct tank_bytes){ load->data.data + at, pending->size }, 0,
+				    &batch);
+		at += pending->size;
+		if (i < load->stored)
+			continue;
+		rc = tank_decoder_open(&decoder, lane->format, &batch, err);
+		for (size_t count; rc == 0 && (count = tank_decoder_next(&decoder, &records));)
+			for (size_t j = 0; rc == 0 && j < count; j++)
+				rc = visit(context, lane, &records[j], pending->first_tag, err);
+	}
+	tank_decoder_free(&decoder);
+	return rc;
+}
+
+int tank_lane_each_unstored(const struct tank_lane *lane, tank_record_visitor *visit, void *context,
+			    struct tank_err *err)
+{
+	if (each_in_load(lane, &lane->outgoing, visit, context, err))
+		return -1;
+	return each_in_load(lane, &lane->filling, visit, context, err);
 }

@@ -4,8 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "base/stop.h"
-
 /* With every file's bytes on their way, the first sync's journal commit serves the others too. */
 static void start_writeback(const struct tank_topic *topic, const struct tank_sync_task *task)
 {
@@ -21,7 +19,7 @@ static void start_writeback(const struct tank_topic *topic, const struct tank_sy
 	tank_partition_close(&part);
 }
 
-static void *run_tasks(void *context)
+static void run_tasks(void *context)
 {
 	struct tank_syncer *syncer = context;
 	struct tank_err err;
@@ -41,22 +39,18 @@ static void *run_tasks(void *context)
 		syncer->has_failed = true;
 		syncer->failure = err;
 	}
-	syncer->is_done = true;
-	return NULL;
 }
 
 void tank_syncer_start(struct tank_syncer *syncer)
 {
-	syncer->is_running = tank_thread_start(&syncer->thread, run_tasks, syncer) == 0;
-	if (!syncer->is_running)
-		run_tasks(syncer);
+	tank_worker_give(&syncer->worker, run_tasks, syncer);
 }
 
 int tank_syncer_finish(struct tank_syncer *syncer, struct tank_err *err)
 {
-	if (syncer->is_running)
-		pthread_join(syncer->thread, NULL);
-	else if (!syncer->is_done)
+	if (syncer->worker.is_busy)
+		tank_worker_wait(&syncer->worker);
+	else
 		run_tasks(syncer);
 	for (size_t i = 0; i < syncer->tasks.count; i++) {
 		const struct tank_sync_task *task = &syncer->tasks.items[i];
@@ -67,10 +61,17 @@ int tank_syncer_finish(struct tank_syncer *syncer, struct tank_err *err)
 	}
 	free(syncer->tasks.items);
 	memset(&syncer->tasks, 0, sizeof syncer->tasks);
-	syncer->is_running = syncer->is_done = false;
 	if (!syncer->has_failed)
 		return 0;
 	syncer->has_failed = false;
 	*err = syncer->failure;
 	return -1;
+}
+
+void tank_syncer_close(struct tank_syncer *syncer)
+{
+	struct tank_err ignored;
+
+	tank_syncer_finish(syncer, &ignored);
+	tank_worker_close(&syncer->worker);
 }

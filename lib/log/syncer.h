@@ -2,8 +2,7 @@
 #ifndef TANK_LOG_SYNCER_H
 #define TANK_LOG_SYNCER_H
 
-#include <pthread.h>
-
+#include "base/worker.h"
 #include "log/sync.h"
 
 struct tank_receipt {
@@ -26,16 +25,14 @@ struct tank_sync_task {
 	bool is_synced;
 };
 
-/* Zeroed, with `topic` and the handler set, is idle. Add tasks only while it is not running. */
+/* Zeroed, with `topic` and the handler set, is idle. Add tasks only while it is idle. */
 struct tank_syncer {
 	const struct tank_topic *topic; /* borrowed */
 	tank_receipt_handler *on_receipt;
 	void *context;
 	TANK_ARRAY(struct tank_sync_task) tasks;
 
-	bool is_running;
-	_Atomic bool is_done;
-	pthread_t thread;
+	struct tank_worker worker;
 	bool has_failed;
 	struct tank_err failure;
 };
@@ -44,5 +41,7 @@ struct tank_syncer {
 void tank_syncer_start(struct tank_syncer *syncer);
 /* Waits for the tasks, or does them here if they were not started. It is idle afterwards. */
 int tank_syncer_finish(struct tank_syncer *syncer, struct tank_err *err);
+
+void tank_syncer_close(struct tank_syncer *syncer);
 
 #endif

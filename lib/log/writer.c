@@ -8,20 +8,17 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/stop.h"
-#include "log/lane.h"
+#include "log/outbox.h"
 
-/* A round is this much for each partition in it: small enough to be written from the CPU's cache.
+/* A round stops at this size, unless that would leave each of very many partitions under the least.
  */
-#define LANE_ROUND_BYTES (256 * TANK_KIB)
-/* It stops here, unless that would leave each of very many partitions under the least. */
-#define ROUND_BYTES (4 * TANK_MIB)
+#define ROUND_BYTES (2 * TANK_MIB)
 #define LANE_LEAST_BYTES (4 * TANK_KIB)
 #define RECORD_OVERHEAD ((size_t)12)
 #define DESCRIPTORS_PER_LANE 3
 
 #define PAUSE_MS 1	  /* input that is silent this long has paused */
 #define TRICKLE_MS 25	  /* no record waits longer for its round to fill */
-#define SYNC_DELAY_MS 400 /* nor longer than this for its sync to start */
 #define SYNC_POLL_MS 1	  /* how often a background sync is looked at */
 #define CONFIG_READ_MS 50 /* how often input that never pauses reads the config again */
 
@@ -33,25 +30,23 @@ struct tank_writer {
 	int64_t config_due;
 	bool has_warned_of_config;
 
-	TANK_ARRAY(struct tank_lane *) lanes; /* by partition; NULL until used */
+	struct tank_lanes lanes; /* by partition; NULL until used */
 	int spare_descriptors;
 	int keyless_partition;
 
 	/* The round: records that wait in the queued lanes. */
-	TANK_ARRAY(struct tank_lane *) queue;
+	struct tank_lanes queue;
 	size_t round_bytes, round_limit;
 	int64_t round_started;
 	bool is_space_tight;
 	struct tank_buf scratch;
 
-	struct tank_syncer syncer;
-	int64_t sync_due;
-	struct tank_tally tally;
+	struct tank_outbox outbox;
 };
 
 static size_t round_limit(size_t lanes)
 {
-	return TANK_MIN(lanes * LANE_ROUND_BYTES, TANK_MAX(ROUND_BYTES, lanes * LANE_LEAST_BYTES));
+	return TANK_MAX(ROUND_BYTES, lanes * LANE_LEAST_BYTES);
 }
 
 static int read_config(struct tank_writer *writer, enum tank_unknown_keys unknown,
@@ -96,10 +91,7 @@ int tank_writer_open(const struct tank_dir *root, const char *topic,
 	if (!writer)
 		return tank_fail_memory(err);
 	writer->options = *options;
-	writer->sync_due = TANK_FOREVER;
-	writer->syncer.topic = &writer->topic;
-	writer->syncer.on_receipt = options->on_receipt;
-	writer->syncer.context = options->context;
+	tank_outbox_init(&writer->outbox, &writer->topic, options);
 	if (attach(writer, root, topic, err)) {
 		tank_writer_close(writer);
 		return -1;
@@ -110,11 +102,9 @@ int tank_writer_open(const struct tank_dir *root, const char *topic,
 
 void tank_writer_close(struct tank_writer *writer)
 {
-	struct tank_err ignored;
-
 	if (!writer)
 		return;
-	tank_syncer_finish(&writer->syncer, &ignored);
+	tank_outbox_close(&writer->outbox);
 	for (size_t i = 0; i < writer->lanes.count; i++)
 		tank_lane_free(writer->lanes.items[i]);
 	free(writer->lanes.items);
@@ -129,130 +119,43 @@ const struct tank_topic *tank_writer_topic(const struct tank_writer *writer)
 	return &writer->topic;
 }
 
-static int await_sync(struct tank_writer *writer, struct tank_err *err)
+static int fail_for_good(struct tank_writer *writer)
 {
-	if (tank_syncer_finish(&writer->syncer, err) == 0)
-		return 0;
-	writer->tally.has_failed = writer->tally.has_sync_failed = true;
+	writer->outbox.tally.has_failed = true;
 	return -1;
-}
-
-static int gather_dirty_lanes(struct tank_writer *writer, struct tank_err *err)
-{
-	writer->sync_due = TANK_FOREVER;
-	for (size_t i = 0; i < writer->lanes.count; i++) {
-		struct tank_lane *lane = writer->lanes.items[i];
-
-		if (!lane || !lane->appender.is_dirty)
-			continue;
-		struct tank_sync_task *task = tank_array_add(&writer->syncer.tasks);
-		if (!task)
-			return tank_fail_memory(err);
-		task->partition = lane->part.number;
-		task->written = lane->appender.written;
-		task->receipts = lane->receipts;
-		lane->receipts = (struct tank_receipts){ 0 };
-		lane->appender.is_dirty = false;
-		lane->unsynced_records = 0;
-	}
-	return 0;
-}
-
-static int sync_now(struct tank_writer *writer, struct tank_err *err)
-{
-	if (await_sync(writer, err))
-		return -1;
-	if (writer->options.no_sync && writer->sync_due > tank_monotonic_ms())
-		return 0;
-	return gather_dirty_lanes(writer, err) ? -1 : await_sync(writer, err);
-}
-
-/* Collects a finished background sync and starts the next if it is due. Never waits. */
-static int tend_sync(struct tank_writer *writer, int64_t now, struct tank_err *err)
-{
-	if (writer->syncer.is_done && await_sync(writer, err))
-		return -1;
-	if (writer->syncer.is_running || now < writer->sync_due)
-		return 0;
-	if (gather_dirty_lanes(writer, err))
-		return -1;
-	tank_syncer_start(&writer->syncer);
-	return 0;
-}
-
-static void schedule_sync(struct tank_writer *writer, const struct tank_lane *lane)
-{
-	int64_t messages = lane->config.values[TANK_FLUSH_MESSAGES];
-	int64_t delay = lane->config.values[TANK_FLUSH_MS], due;
-
-	if (!writer->options.no_sync && (!delay || delay > SYNC_DELAY_MS))
-		delay = SYNC_DELAY_MS;
-	if (messages && lane->unsynced_records >= messages)
-		writer->sync_due = 0;
-	else if (delay && !__builtin_add_overflow(tank_monotonic_ms(), delay, &due))
-		writer->sync_due = TANK_MIN(writer->sync_due, due);
-}
-
-static int account(struct tank_writer *writer, struct tank_lane *lane, size_t stored,
-		   struct tank_err *err)
-{
-	const struct tank_writer_options *options = &writer->options;
-	int64_t records = 0;
-
-	if (!stored)
-		return 0;
-	for (size_t i = 0; i < stored; i++)
-		records += lane->batches.items[i].count;
-	writer->tally.stored += records;
-	writer->tally.last_stored =
-		TANK_MAX(writer->tally.last_stored, lane->batches.items[stored - 1].last_tag);
-	tank_lane_drop(lane, stored);
-	lane->unsynced_records += records;
-	schedule_sync(writer, lane);
-	if (!options->on_receipt)
-		return 0;
-	if (tank_lane_owe_receipt(lane, records, err))
-		return -1;
-	if (options->no_sync)
-		options->on_receipt(options->context,
-				    &lane->receipts.items[--lane->receipts.count]);
-	return 0;
-}
-
-static int write_lane(struct tank_writer *writer, struct tank_lane *lane, struct tank_err *err)
-{
-	size_t stored = 0;
-
-	if (tank_lane_seal(lane, &writer->scratch, err))
-		return -1;
-	int rc = lane->batches.count ? tank_lane_write(lane, &stored, err) : 0;
-	if (rc && lane->appender.active.hint.mark.state == TANK_SYNC_FAILED)
-		writer->tally.has_sync_failed = true;
-	if (account(writer, lane, stored, err) || rc)
-		return -1;
-	/* Buffers that each stayed as large as they ever were would add up to many rounds. */
-	if (lane->data.capacity > 2 * writer->round_limit / writer->queue.count + LANE_LEAST_BYTES)
-		tank_buf_free(&lane->data);
-	return 0;
 }
 
 static int reopen(struct tank_writer *writer, struct tank_err *err);
 
+/* Waits for the round that is being written. What a replaced topic did not take is queued again. */
+static int collect(struct tank_writer *writer, struct tank_err *err)
+{
+	if (tank_outbox_collect(&writer->outbox, err) &&
+	    (err->code != ESTALE || tank_topic_is_current(&writer->topic) || reopen(writer, err)))
+		return fail_for_good(writer);
+	return 0;
+}
+
+static int send_round(struct tank_writer *writer, bool in_background, struct tank_err *err)
+{
+	if (collect(writer, err))
+		return -1;
+	for (size_t i = 0; i < writer->queue.count; i++)
+		if (tank_lane_seal(writer->queue.items[i], &writer->scratch, err))
+			return fail_for_good(writer);
+	if (in_background && tank_outbox_tend_sync(&writer->outbox, err))
+		return fail_for_good(writer);
+	tank_outbox_send(&writer->outbox, &writer->queue, writer->round_limit, in_background);
+	writer->round_bytes = 0;
+	return 0;
+}
+
 static int flush(struct tank_writer *writer, struct tank_err *err)
 {
-	for (size_t i = 0; i < writer->queue.count;) {
-		if (write_lane(writer, writer->queue.items[i++], err) == 0)
-			continue;
-		if (err->code != ESTALE || tank_topic_is_current(&writer->topic) ||
-		    reopen(writer, err)) {
-			writer->tally.has_failed = true;
+	do {
+		if (send_round(writer, false, err) || collect(writer, err))
 			return -1;
-		}
-		i = 0;
-	}
-	for (size_t i = 0; i < writer->queue.count; i++)
-		writer->queue.items[i]->is_queued = false;
-	writer->queue.count = writer->round_bytes = 0;
+	} while (writer->queue.count);
 	return 0;
 }
 
@@ -278,10 +181,10 @@ static int begin_round(struct tank_writer *writer, struct tank_err *err)
 {
 	writer->round_started = tank_monotonic_ms();
 	if (writer->round_started >= writer->config_due) {
-		if (!tank_topic_is_current(&writer->topic) && reopen(writer, err)) {
-			writer->tally.has_failed = true;
-			return -1;
-		}
+		/* The thread that writes reads the topic, so it has to be idle for these. */
+		if (collect(writer, err) ||
+		    (!tank_topic_is_current(&writer->topic) && reopen(writer, err)))
+			return fail_for_good(writer);
 		tank_topic_notice_growth(&writer->topic);
 		if (read_config(writer, TANK_IGNORE_UNKNOWN, err))
 			keep_old_config(writer, err);
@@ -373,10 +276,8 @@ static inline int put(struct tank_writer *writer, const struct tank_record *reco
 				 size, lane->record_limit);
 	size += RECORD_OVERHEAD;
 	if (lane->is_building && tank_builder_size(&lane->builder) + size > lane->batch_limit &&
-	    tank_lane_seal(lane, &writer->scratch, err)) {
-		writer->tally.has_failed = true;
-		return -1;
-	}
+	    tank_lane_seal(lane, &writer->scratch, err))
+		return fail_for_good(writer);
 	if (!lane->is_building)
 		tank_lane_begin_batch(lane, tag);
 	tank_builder_add(&lane->builder, record, lane->builder.count);
@@ -389,34 +290,18 @@ static inline int put(struct tank_writer *writer, const struct tank_record *reco
 	return 0;
 }
 
-static int route_again(struct tank_writer *writer, struct tank_lane *old, struct tank_err *err)
+static int route_again(void *writer, const struct tank_lane *old, const struct tank_record *record,
+		       uint64_t tag, struct tank_err *err)
 {
-	int partition = old->is_chosen ? old->part.number : TANK_ANY_PARTITION;
-	struct tank_decoder decoder = { 0 };
-	int rc = tank_lane_seal(old, &writer->scratch, err);
-	const uint8_t *data = old->data.data;
-
-	for (size_t i = 0; rc == 0 && i < old->batches.count; i++) {
-		const struct tank_pending *pending = &old->batches.items[i];
-		struct tank_record *records;
-		struct tank_batch batch;
-
-		old->builder.format->frame((struct tank_bytes){ data, pending->size }, 0, &batch);
-		data += pending->size;
-		rc = tank_decoder_open(&decoder, old->builder.format, &batch, err);
-		for (size_t count; rc == 0 && (count = tank_decoder_next(&decoder, &records));)
-			for (size_t j = 0; rc == 0 && j < count; j++)
-				rc = put(writer, &records[j], partition, pending->first_tag, err);
-	}
-	tank_decoder_free(&decoder);
-	return rc;
+	return put(writer, record, old->is_chosen ? old->number : TANK_ANY_PARTITION, tag, err);
 }
 
 static void note_unstored(struct tank_tally *tally, const struct tank_lane *lane)
 {
-	if (!lane || (!lane->batches.count && !lane->is_building))
+	uint64_t tag;
+
+	if (!lane || !tank_lane_first_unstored(lane, &tag))
 		return;
-	uint64_t tag = lane->batches.count ? lane->batches.items[0].first_tag : lane->first_tag;
 	tally->first_unstored = tally->has_unstored ? TANK_MIN(tally->first_unstored, tag) : tag;
 	tally->has_unstored = true;
 }
@@ -428,16 +313,18 @@ static int reopen(struct tank_writer *writer, struct tank_err *err)
 	struct tank_lane **lanes = writer->lanes.items;
 	size_t count = writer->lanes.count;
 
-	if (sync_now(writer, err))
+	if (tank_outbox_sync(&writer->outbox, err))
 		return -1;
 	memset(&writer->lanes, 0, sizeof writer->lanes);
 	writer->queue.count = writer->round_bytes = 0;
 	int rc = attach(writer, old.root, old.name, err);
 	for (size_t i = 0; i < count; i++) {
-		if (rc == 0 && lanes[i])
-			rc = route_again(writer, lanes[i], err);
+		if (rc == 0 && lanes[i] &&
+		    (tank_lane_seal(lanes[i], &writer->scratch, err) ||
+		     tank_lane_each_unstored(lanes[i], route_again, writer, err)))
+			rc = -1;
 		if (rc)
-			note_unstored(&writer->tally, lanes[i]);
+			note_unstored(&writer->outbox.tally, lanes[i]);
 		tank_lane_free(lanes[i]);
 	}
 	free(lanes);
@@ -451,14 +338,14 @@ static bool must_end_round(const struct tank_writer *writer, const struct tank_r
 	if (writer->round_bytes + tank_record_size(record) > writer->round_limit)
 		return true;
 	return writer->is_space_tight &&
-	       writer->queue.items[0]->part.number != route(writer, record, partition);
+	       writer->queue.items[0]->number != route(writer, record, partition);
 }
 
 int tank_writer_add(struct tank_writer *writer, const struct tank_record *record, int partition,
 		    uint64_t tag, struct tank_err *err)
 {
 	if (writer->queue.count && must_end_round(writer, record, partition) &&
-	    (flush(writer, err) || tend_sync(writer, tank_monotonic_ms(), err)))
+	    send_round(writer, true, err))
 		return -1;
 	if (!writer->queue.count && begin_round(writer, err))
 		return -1;
@@ -467,11 +354,18 @@ int tank_writer_add(struct tank_writer *writer, const struct tank_record *record
 
 static int64_t patience(const struct tank_writer *writer, int64_t now)
 {
-	if (writer->queue.count)
+	int64_t due = writer->outbox.sync_due;
+
+	if (writer->queue.count || writer->outbox.round.count)
 		return PAUSE_MS;
-	if (writer->syncer.is_running || writer->syncer.is_done)
+	if (writer->outbox.syncer.worker.is_busy)
 		return SYNC_POLL_MS;
-	return writer->sync_due == TANK_FOREVER ? TANK_FOREVER : writer->sync_due - now;
+	return due == TANK_FOREVER ? TANK_FOREVER : due - now;
+}
+
+static bool is_owed_receipt(const struct tank_writer *writer)
+{
+	return writer->options.on_receipt && !writer->options.no_sync && writer->outbox.dirty.count;
 }
 
 int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err)
@@ -481,18 +375,18 @@ int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err)
 	for (bool has_paused = false;; has_paused = true) {
 		int64_t now = tank_monotonic_ms();
 
-		if (writer->queue.count &&
-		    (has_paused || now - writer->round_started >= TRICKLE_MS)) {
+		if (has_paused ||
+		    (writer->queue.count && now - writer->round_started >= TRICKLE_MS)) {
 			if (flush(writer, err))
 				return -1;
 			/* The config may change in the pause, and a feeder may be waiting for its
 			 * receipt. */
 			writer->config_due = 0;
-			if (has_paused && writer->options.on_receipt && !writer->options.no_sync)
-				writer->sync_due = 0;
+			if (has_paused && is_owed_receipt(writer))
+				writer->outbox.sync_due = 0;
+			if (tank_outbox_tend_sync(&writer->outbox, err))
+				return fail_for_good(writer);
 		}
-		if (tend_sync(writer, now, err))
-			return -1;
 		int ready = tank_stop_poll(&input, 1, patience(writer, now));
 		if (ready < 0)
 			return tank_fail(err, errno, "wait for input");
@@ -503,18 +397,24 @@ int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err)
 
 int tank_writer_finish(struct tank_writer *writer, struct tank_err *err)
 {
-	int rc = writer->tally.has_failed ? 0 : flush(writer, err);
+	const struct tank_tally *tally = &writer->outbox.tally;
+	int rc = tally->has_failed ? tank_outbox_collect(&writer->outbox, err) : flush(writer, err);
 	struct tank_err later;
 
 	/* A failed sync is not tried again: the second would answer for less than it seems to. */
-	if (writer->tally.has_sync_failed)
+	if (tally->has_sync_failed)
 		return rc;
-	return sync_now(writer, rc ? &later : err) ? -1 : rc;
+	return tank_outbox_sync(&writer->outbox, rc ? &later : err) ? -1 : rc;
+}
+
+bool tank_writer_has_failed(const struct tank_writer *writer)
+{
+	return writer->outbox.tally.has_failed;
 }
 
 struct tank_tally tank_writer_tally(const struct tank_writer *writer)
 {
-	struct tank_tally tally = writer->tally;
+	struct tank_tally tally = writer->outbox.tally;
 
 	for (size_t i = 0; i < writer->lanes.count; i++)
 		note_unstored(&tally, writer->lanes.items[i]);

@@ -51,6 +51,8 @@ int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err);
 /* Writes what is left and syncs. Call it after a failure too, for what was stored before. */
 int tank_writer_finish(struct tank_writer *writer, struct tank_err *err);
 
+bool tank_writer_has_failed(const struct tank_writer *writer);
+/* Only after tank_writer_finish. */
 struct tank_tally tank_writer_tally(const struct tank_writer *writer);
 /* The largest record that any partition takes. It reads their configs. */
 size_t tank_writer_record_limit(struct tank_writer *writer);

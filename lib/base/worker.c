@@ -1,0 +1,67 @@
+#include "base/worker.h"
+
+#include <signal.h>
+
+static void take(sem_t *semaphore)
+{
+	while (sem_wait(semaphore))
+		continue; /* a signal came */
+}
+
+static void *work(void *context)
+{
+	struct tank_worker *worker = context;
+
+	for (take(&worker->given); worker->job; take(&worker->given)) {
+		worker->job(worker->context);
+		worker->is_done = true;
+		sem_post(&worker->finished);
+	}
+	return NULL;
+}
+
+/* The thread blocks every signal, so that they interrupt the main one. */
+static bool start_thread(struct tank_worker *worker)
+{
+	sigset_t all, old;
+
+	sem_init(&worker->given, 0, 0);
+	sem_init(&worker->finished, 0, 0);
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &old);
+	int code = pthread_create(&worker->thread, NULL, work, worker);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return code == 0;
+}
+
+void tank_worker_give(struct tank_worker *worker, void (*job)(void *), void *context)
+{
+	worker->has_thread = worker->has_thread || start_thread(worker);
+	worker->is_busy = true;
+	worker->job = job;
+	worker->context = context;
+	if (worker->has_thread) {
+		sem_post(&worker->given);
+	} else {
+		job(context);
+		worker->is_done = true;
+	}
+}
+
+void tank_worker_wait(struct tank_worker *worker)
+{
+	if (worker->is_busy && worker->has_thread)
+		take(&worker->finished);
+	worker->is_busy = worker->is_done = false;
+}
+
+void tank_worker_close(struct tank_worker *worker)
+{
+	tank_worker_wait(worker);
+	if (!worker->has_thread)
+		return;
+	worker->job = NULL;
+	sem_post(&worker->given);
+	pthread_join(worker->thread, NULL);
+	worker->has_thread = false;
+}

@@ -1,0 +1,27 @@
+/* A thread that does one job at a time for its owner. It starts with the first job. */
+#ifndef TANK_BASE_WORKER_H
+#define TANK_BASE_WORKER_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+
+/* Zeroed is idle. */
+struct tank_worker {
+	bool is_busy; /* a job was given and not yet waited for */
+	_Atomic bool is_done;
+
+	void (*job)(void *context);
+	void *context;
+	bool has_thread;
+	pthread_t thread;
+	sem_t given, finished;
+};
+
+/* Where no thread can be had, the job is done before this returns. */
+void tank_worker_give(struct tank_worker *worker, void (*job)(void *), void *context);
+/* Does nothing when it is not busy. */
+void tank_worker_wait(struct tank_worker *worker);
+void tank_worker_close(struct tank_worker *worker);
+
+#endif

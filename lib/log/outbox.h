@@ -1,0 +1,41 @@
+/*
+ * The back half of a writer. It takes a filled round, writes it, in the background if more is
+ * coming, syncs when that falls due, and keeps count of what became of the records.
+ */
+#ifndef TANK_LOG_OUTBOX_H
+#define TANK_LOG_OUTBOX_H
+
+#include "log/lane.h"
+#include "log/writer.h"
+
+struct tank_outbox {
+	bool no_sync;
+	struct tank_tally tally;
+	int64_t sync_due; /* on the monotonic clock, or TANK_FOREVER */
+
+	struct tank_lanes round; /* being written, or written and not yet counted */
+	struct tank_worker worker;
+	int outcome;
+	struct tank_err failure;
+
+	struct tank_lanes dirty; /* written and not yet given to the syncer */
+	struct tank_syncer syncer;
+};
+
+/* Borrows the topic. */
+void tank_outbox_init(struct tank_outbox *outbox, const struct tank_topic *topic,
+		      const struct tank_writer_options *options);
+/* The lanes stay the caller's, and must outlive this. */
+void tank_outbox_close(struct tank_outbox *outbox);
+
+/* Takes the sealed lanes out of *round and writes them. The round before must be collected. */
+void tank_outbox_send(struct tank_outbox *outbox, struct tank_lanes *round, size_t round_limit,
+		      bool in_background);
+/* Waits for the round that was sent, counts it, and gives its outcome. */
+int tank_outbox_collect(struct tank_outbox *outbox, struct tank_err *err);
+
+/* These two need the round collected. The first never waits. */
+int tank_outbox_tend_sync(struct tank_outbox *outbox, struct tank_err *err);
+int tank_outbox_sync(struct tank_outbox *outbox, struct tank_err *err);
+
+#endif

@@ -1,0 +1,12 @@
+# make test: the unit tests, then the bats files against the built commands.
+UNIT_SOURCES := $(wildcard test/unit/*.c)
+UNIT_BINARIES := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
+
+.PHONY: test
+
+$(BUILD)/unit/%: $(BUILD)/obj/test/unit/%.o $(ARCHIVES)
+	@mkdir -p $(@D)
+	$(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+
+test: all $(UNIT_BINARIES)
+	TANK_BUILD=$(abspath $(BUILD)) bats test

@@ -1,6 +1,8 @@
 # make test: the unit tests, then the bats files against the built commands.
+# make test TESTS=test/tank-cat.bats runs only those named.
 UNIT_SOURCES := $(wildcard test/unit/*.c)
 UNIT_BINARIES := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
+TESTS ?= $(UNIT_BINARIES) $(sort $(wildcard test/*.bats))
 
 .PHONY: test
 
@@ -9,4 +11,4 @@ $(BUILD)/unit/%: $(BUILD)/obj/test/unit/%.o $(ARCHIVES)
 	$(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS) $(shell $(PKG_CONFIG) --libs cmocka)
 
 test: all $(UNIT_BINARIES)
-	TANK_BUILD=$(abspath $(BUILD)) bats test
+	@TANK_BUILD=$(abspath $(BUILD)) test/run $(TESTS)

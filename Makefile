@@ -4,6 +4,15 @@ PREFIX ?= /usr/local
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+PYTHON ?= /usr/bin/python3
+
+BINDIR ?= $(PREFIX)/bin
+LIBEXECDIR ?= $(PREFIX)/libexec
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+BASHDIR ?= $(DATADIR)/bash-completion/completions
+ZSHDIR ?= $(DATADIR)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
+FISHDIR ?= $(DATADIR)/fish/vendor_completions.d
 
 # Each is a pkg-config name and the Debian package that has it.
 LINKED := libisal:libisal-dev libcjson:libcjson-dev libxxhash:libxxhash-dev
@@ -11,6 +20,12 @@ LOADED_ON_USE := zlib:zlib1g-dev snappy:libsnappy-dev liblz4:liblz4-dev libzstd:
 LIBRARIES := $(LINKED) $(LOADED_ON_USE)
 modules = $(foreach library,$(1),$(firstword $(subst :, ,$(library))))
 packages = $(foreach library,$(1),$(lastword $(subst :, ,$(library))))
+
+BUILD_PACKAGES := gcc libc6-dev pkg-config $(call packages,$(LIBRARIES))
+TEST_PACKAGES := bats bats-assert bats-support libcmocka-dev strace parallel procps jq kcat \
+	python3 python3-kafka python3-snappy python3-lz4 python3-zstandard python3-crc32c \
+	python3-xxhash bash-completion zsh fish mandoc time
+LINT_PACKAGES := clang-format clang-tidy shellcheck flake8 mypy
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
@@ -32,9 +47,10 @@ SOURCES := $(LIB_SOURCES) $(PART_SOURCES) $(MAIN_SOURCES)
 COMMANDS := $(MAIN_SOURCES:cmd/%.c=%)
 BINARIES := $(COMMANDS:%=$(BUILD)/bin/%)
 ARCHIVES := $(BUILD)/libcmd.a $(BUILD)/libtank.a
+PAGES := $(notdir $(wildcard man/*.[1-8]))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-.PHONY: all clean check-libraries
+.PHONY: all clean check-libraries setup setup-lint demo bench test-sanitize install uninstall
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -69,6 +85,71 @@ $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(ARCHIVES)
 clean:
 	rm -rf $(BUILD)
 
+# Asks for root only when a package is missing.
+define install_packages
+	@command -v apt-get >/dev/null || \
+		{ echo "No apt-get here. Install your system's equivalents of: $(1)" >&2; exit 1; }
+	@missing=$$(for package in $(1); do \
+		dpkg-query -W -f '$${Status}\n' $$package 2>/dev/null | grep -q 'ok installed' || \
+			echo $$package; \
+	done); \
+	[ -n "$$missing" ] || exit 0; \
+	[ "$$(id -u)" = 0 ] && sudo= || sudo=sudo; \
+	apt="$$sudo env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300"; \
+	echo Installing $$missing; \
+	$$apt update; \
+	$$apt install -y --no-install-recommends $$missing
+endef
+
+setup:
+	$(call install_packages,$(BUILD_PACKAGES) $(TEST_PACKAGES))
+
+setup-lint: setup
+	$(call install_packages,$(LINT_PACKAGES))
+
+# Under -j the goals start together, so all that needs a package waits here.
+SETUP_GOALS := $(filter setup setup-%,$(MAKECMDGOALS))
+check-libraries $(filter-out $(SETUP_GOALS),$(MAKECMDGOALS)): | $(SETUP_GOALS)
+
+demo: all
+	@PATH="$(abspath $(BUILD))/bin:$$PATH" bash test/demo.sh
+
+# ONLY names areas, which are the files in test/bench/areas; RECORDS sets the size of the input.
+bench: all
+	@$(PYTHON) -B test/bench --build $(BUILD) $(if $(RECORDS),--records $(RECORDS)) $(ONLY)
+
+# A report gets a status of its own, so that no test can take it for a failure that it expects.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+test-sanitize:
+	ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
+		$(MAKE) --no-print-directory test BUILD=$(BUILD)/asan HARDENING= \
+		CFLAGS='-O1 -g -fno-omit-frame-pointer $(SANITIZERS)' LDFLAGS='$(SANITIZERS)'
+
+# The shell, the commands that it is to complete, and where the result goes.
+install_completion = sed -e "s|@COMMANDS@|$(2)|" -e "s|@LIBEXECDIR@|$(LIBEXECDIR)|" \
+	completions/tank.$(1) | install -D -m 644 /dev/stdin "$(DESTDIR)$(3)"
+
+install: all
+	install -D -m 755 -t "$(DESTDIR)$(BINDIR)" $(BINARIES)
+	for page in $(PAGES); do \
+		install -D -m 644 -t "$(DESTDIR)$(MANDIR)/man$${page##*.}" man/$$page || exit; \
+	done
+	install -D -m 755 -t "$(DESTDIR)$(LIBEXECDIR)" completions/tank-complete
+	$(call install_completion,zsh,$(COMMANDS),$(ZSHDIR)/_tank)
+	for name in $(COMMANDS); do \
+		$(call install_completion,bash,$$name,$(BASHDIR)/$$name) && \
+		$(call install_completion,fish,$$name,$(FISHDIR)/$$name.fish) || exit; \
+	done
+
+uninstall:
+	for name in $(COMMANDS); do \
+		rm -f "$(DESTDIR)$(BINDIR)/$$name" "$(DESTDIR)$(BASHDIR)/$$name" \
+			"$(DESTDIR)$(FISHDIR)/$$name.fish" || exit; \
+	done
+	for page in $(PAGES); do rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page" || exit; done
+	rm -f "$(DESTDIR)$(ZSHDIR)/_tank" "$(DESTDIR)$(LIBEXECDIR)/tank-complete"
+
 include test/test.mk
+include test/lint.mk
 
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,0 +1,58 @@
+# make lint: each check of each file leaves a stamp, so a run repeats only what has changed.
+LINT := $(BUILD)/lint
+find_files = $(sort $(shell find $(1) -type f -name '$(2)'))
+
+LINT_C := $(call find_files,cmd lib test,*.c)
+LINT_HEADERS := $(call find_files,cmd lib test,*.h)
+LINT_SHELL := .ci/run completions/tank-complete \
+	$(foreach suffix,sh bash bats,$(call find_files,completions test,*.$(suffix)))
+LINT_PYTHON := $(call find_files,test,*.py)
+
+LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(LINT_C) $(LINT_HEADERS)) \
+	$(LINT_SHELL:%=$(LINT)/%.shellcheck) $(LINT_PYTHON:%=$(LINT)/%.flake8) $(LINT)/mypy \
+	$(PAGES:%=$(LINT)/man/%.mandoc) $(SOURCES:%=$(LINT)/%.warnings) $(LINT_C:%=$(LINT)/%.tidy)
+
+.PHONY: lint lint-stamps
+
+# Parallel even without -j, and with -k so that one run shows every finding.
+lint:
+	@$(MAKE) --no-print-directory -k -Otarget $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \
+		lint-stamps
+
+lint-stamps: $(LINT_STAMPS)
+	@echo "lint: $(words $^) checks, no findings"
+
+define check
+	@mkdir -p $(@D)
+	@$(1)
+	@touch $@
+endef
+
+$(LINT)/%.format: % .clang-format
+	$(call check,clang-format --dry-run --Werror $<)
+
+# Compiled in full, because some warnings come only from the optimizer.
+$(LINT)/%.warnings: % Makefile | check-libraries
+	$(call check,$(CC) $(TANK_CPPFLAGS) $(TANK_CFLAGS) -Werror -MMD -MP -MT $@ -MF $@.d \
+		-S -o /dev/null $<)
+
+# Its standard error, on success, only counts what it suppressed in system headers.
+$(LINT)/%.tidy: % .clang-tidy Makefile | check-libraries
+	$(call check,$(CC) $(TANK_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $< && \
+		{ clang-tidy --quiet $< -- -std=c11 $(TANK_CPPFLAGS) 2>$@.log || ! cat $@.log; })
+
+$(LINT)/%.shellcheck: % .shellcheckrc $(wildcard test/helpers/*.bash)
+	$(call check,shellcheck --external-sources $<)
+
+$(LINT)/%.flake8: % .flake8
+	$(call check,flake8 $<)
+
+$(LINT)/mypy: $(filter test/bench/%,$(LINT_PYTHON))
+	$(call check,MYPYPATH=test/bench mypy --strict --explicit-package-bases \
+		--no-error-summary --cache-dir $@.cache test/bench)
+
+# The style level would look for each cross-reference among the installed pages.
+$(LINT)/%.mandoc: %
+	$(call check,mandoc -Tlint -Wwarning $<)
+
+-include $(wildcard $(LINT_STAMPS:=.d))

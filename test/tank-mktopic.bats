@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# shellcheck disable=SC2030,SC2031,SC2154 # `run` and the helpers set variables
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # quoted scripts; variables that helpers set
 load helpers/common
 
 partitions_of() {
@@ -140,4 +140,10 @@ grows_on() {
 	tank-append --create t -m kept
 	save_data
 	sweep KILL "$SYNCS,$RENAMES,$NAMINGS" restore_data grows_on tank-mktopic --grow -p 4 t
+}
+
+@test "mktopic: syncs a topic's contents before its name, and new parents too" {
+	needs_strace
+	durably tank-mktopic -d "$WORK/new/deep" t -p 3 -c flush.secs=1
+	durably tank-mktopic -d "$WORK/new/deep" --grow -p 4 t
 }

@@ -17,7 +17,10 @@ SANITIZER_STATUS=99                     # no command exits so of its own accord
 FIRST_SEGMENT=00000000000000000000.log
 
 common_setup() {
-	set -o pipefail
+	# Following every line of every helper would take bats longer than the tests themselves, so
+	# it follows only the test's own.
+	set -o pipefail +o functrace
+	declare -ft "$BATS_TEST_NAME"
 	umask 022
 	WORK=$BATS_TEST_TMPDIR/work
 	export TANK_DIR=$WORK/data PATH=$TANK_BUILD/bin:$PATH TZ=UTC LC_ALL=C
@@ -65,11 +68,20 @@ at_teardown() {
 
 # ---- Assertions
 
-# expect STATUS COMMAND...: runs it, leaving $output, $lines and $stderr, and checks the status.
+# capture COMMAND...: sets $status, $output, $lines and $stderr, as `run` does at more cost.
+capture() {
+	status=0
+	output=$("$@" 2>"$BATS_TEST_TMPDIR/stderr") || status=$?
+	stderr=$(<"$BATS_TEST_TMPDIR/stderr")
+	lines=()
+	[[ -z $output ]] || mapfile -t lines <<<"$output"
+}
+
+# expect STATUS COMMAND...: captures it and checks the status.
 expect() {
 	local wanted=$1
 	shift
-	run --separate-stderr "$@"
+	capture "$@"
 	((status == wanted)) ||
 		fail "$*: exit status $status, not $wanted"$'\n'"$stderr"$'\n'"${output:0:2000}"
 }
@@ -183,6 +195,11 @@ segments() {
 	find "$TANK_DIR/$1/${2:-0}" -maxdepth 1 -name '*.log' | sort
 }
 
+# batches SEGMENT: a line for each, "position size first-offset last-offset records codec".
+batches() {
+	"$PYTHON" -S "$HELPERS/segment.py" "$1"
+}
+
 # fingerprint DIR: changes when any name or content below it does.
 fingerprint() {
 	(cd "$1" && { find . | sort && find . -type f -print0 | sort -z | xargs -0r cksum; })
@@ -276,6 +293,19 @@ traced() {
 	"${STRACE[@]}" -e "trace=?${1//,/,?}" "${@:2}"
 }
 
+# durably COMMAND...: runs it, and fails if at a write to standard output, at a rename or at its
+# end a power cut could have taken a record, a config or a name that it had written.
+durably() {
+	traced "$WRITES,$SYNCS,$RENAMES,mkdir,mkdirat,openat" "$@" &&
+		"$PYTHON" -S "$HELPERS/durable.py" trace
+}
+
+# before_reboot COMMAND...: runs it with the boot id hidden, so that later commands cannot take what
+# it left unsynced on trust, as after a power cut.
+before_reboot() {
+	"${STRACE[@]}" -P /proc/sys/kernel/random/boot_id -e inject=openat:error=ENOENT "$@"
+}
+
 # inject FAULT SYSCALL N COMMAND...: at a thread's Nth such call, a FAULT of KILL kills the command
 # before the call, and one such as EIO or ENOSPC fails the call. N may be strace's `N+`.
 inject() {
@@ -299,7 +329,7 @@ sweep() {
 	for call in $calls; do
 		for ((nth = 1, fired = 1; fired; nth++)); do
 			"$prepare"
-			run --separate-stderr inject "$fault" "$call" "$nth" "${@:5}"
+			capture inject "$fault" "$call" "$nth" "${@:5}"
 			[[ $(<trace) =~ \(INJECTED\)|killed\ by\ SIGKILL ]] || fired=0
 			echo "$fault at $call $nth: fired $fired, status $status: $stderr"
 			((fired || status == 0)) || fail "it failed with no fault"

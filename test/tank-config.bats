@@ -1,0 +1,276 @@
+#!/usr/bin/env bats
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # quoted scripts; variables that helpers set
+load helpers/common
+
+setup() {
+	common_setup
+	tank-mktopic t -p 2
+	CONFIG=$TANK_DIR/t/config
+}
+
+shown() {
+	tank-config "$@" | tr -s ' '
+}
+
+segment_count() {
+	segments t "$@" | wc -l
+}
+
+@test "config: shows every key with the design's default" {
+	prints 'KEY VALUE SOURCE
+retention.segments.count 0 default
+log.retention.bytes 0 default
+log.retention.secs 0 default
+log.segment.bytes 1gb default
+log.index.interval.bytes 4k default
+log.index.size.max.bytes 10mb default
+log.roll.secs 1week default
+log.roll.jitter.secs 0 default
+flush.messages 0 default
+flush.secs 0 default
+log.cleanup.policy delete default
+log.cleaner.min.cleanable.ratio 0.5 default
+log.cleaner.delete.retention.secs 1day default
+log.format kafka default
+compression.type none default
+message.max.bytes 64mb default' shown t
+}
+
+@test "config: a partition overrides its topic key by key, and the source says so" {
+	prints '' tank-config t flush.secs=5 flush.messages=6
+	prints '' tank-config t -p 1 flush.secs=7
+	prints 'KEY VALUE SOURCE
+flush.secs 7 partition
+flush.messages 6 topic
+log.roll.secs 1week default' shown t -p 1 flush.secs flush.messages log.roll.secs
+	prints 5 tank-config t -p 0 --value flush.secs
+	prints '{"key":"flush.secs","value":"5","source":"topic"}' tank-config t -J flush.secs
+	tank-config t -p 1 --unset flush.secs
+	prints 5 tank-config t -p 1 --value flush.secs
+}
+
+@test "config: a change keeps comments, other lines and the file's mode" {
+	printf '# why\nflush.secs = 1  # hurry\n\nflush.messages=2\n# end' >"$CONFIG"
+	chmod 640 "$CONFIG"
+	tank-config t flush.secs=3 compression.type=lz4
+	prints $'3\n2\nlz4' tank-config t --value flush.secs flush.messages compression.type
+	prints 3 grep -c -e '^# why$' -e '3 *# hurry$' -e '^# end$' "$CONFIG"
+	prints 640 stat -c %a "$CONFIG"
+}
+
+@test "config: the last duplicate wins, and a change or --unset reaches them all" {
+	printf 'flush.secs=1\nFLUSH.SECS=2\n' >"$CONFIG"
+	prints 2 tank-config t --value flush.secs
+	tank-config t flush.secs=3
+	prints 3 tank-config t --value Flush.Secs
+	printf 'flush.secs=1\nFLUSH.SECS=2\n' >"$CONFIG"
+	tank-config t --unset flush.secs
+	prints $'KEY VALUE SOURCE\nflush.secs 0 default' shown t flush.secs
+}
+
+@test "config: reads a BOM, CRLF, blank lines, stray spaces and no final newline" {
+	printf '\xef\xbb\xbfflush.secs=1\r\n\r\n  # note\r\n\t Flush.Messages =  2 \r\n' >"$CONFIG"
+	printf 'compression.type=ZSTD' >>"$CONFIG"
+	prints $'1\n2\nZSTD' tank-config t --value flush.secs flush.messages compression.type
+	tank-config t flush.secs=4 log.roll.secs=5
+	prints $'4\nZSTD\n5' tank-config t --value flush.secs compression.type log.roll.secs
+}
+
+@test "config: UTF-16 is refused by name" {
+	for encoding in UTF-16 UTF-16LE UTF-16BE; do
+		echo flush.secs=1 | iconv -t $encoding >"$CONFIG"
+		refuses 2 'config.*UTF-16' tank-config t
+	done
+}
+
+@test "config: one bad setting changes nothing" {
+	tank-config t flush.secs=1
+	before=$(fingerprint "$TANK_DIR")
+	for bad in log.segment.bytes={,-1,12x,1e3,99999999999tb} log.roll.secs={1month,1gb} \
+		flush.messages={1.5,x} log.cleaner.min.cleanable.ratio={1.1,-0.1} log.format=csv \
+		compression.type=brotli log.cleanup.policy={keep,'delete,'} $'flush.secs=1\nx=2'; do
+		refuses 2 "${bad%%=*}" tank-config t flush.secs=2 "$bad"
+	done
+	prints "$before" fingerprint "$TANK_DIR"
+}
+
+@test "config: bad usage" {
+	refuses 2 'did you mean log.segment.bytes' tank-config t segment.bytes
+	refuses 2 'did you mean flush.secs' tank-config t flush.sec=1
+	refuses 2 'did you mean flush.secs' tank-config t --unset flush.sex
+	refuses 2 'no partition 2' tank-config t -p 2 flush.secs=1
+	refuses 2 'only one' tank-config t --value -J
+	refuses 2 topic tank-config
+	refuses 1 'no such topic' tank-config missing flush.secs=1
+}
+
+@test "config: a bad line is named by file, line and key, stops writers and not readers" {
+	tank-append t -p 0 -m kept
+	printf '# first\nflush.secs=1\nlog.segment.bytes=lots\n' >"$CONFIG"
+	refuses 2 't/config.*3.*log.segment.bytes.*lots' tank-config t
+	refuses 2 't/config.*3.*log.segment.bytes' tank-append t -m refused
+	expect 0 tank-cat t
+	assert_output kept
+	prints '' tank-config t log.segment.bytes=1mb
+	echo nonsense >"$TANK_DIR/t/1/config"
+	refuses 2 't/1/config.*1.*nonsense' tank-append t -p 1 -m refused
+	prints '' tank-append t -p 0 -m more
+}
+
+@test "config: an unknown key in the file is a warning that suggests the nearest" {
+	echo log.segmnt.bytes=1 >"$CONFIG"
+	expect 0 tank-append t -m stored
+	said 't/config.*1.*log.segmnt.bytes.*log.segment.bytes'
+	prints stored tank-cat t
+}
+
+@test "config: changes made at once are all kept" {
+	keys=(flush.secs flush.messages log.roll.secs log.retention.secs log.retention.bytes)
+	for key in "${keys[@]}"; do
+		start tank-config t "$key=777"
+	done
+	for pid in "${STARTED[@]}"; do
+		finish "$pid"
+	done
+	prints $'777\n777\n777\n777\n777' tank-config t --value "${keys[@]}"
+}
+
+old_or_new() {
+	local ended=$status
+	quietly tank-config t --value flush.secs flush.messages
+	[[ $output == $'2\n2' ]] || { ((ended != 0)) && assert_output $'1\n1'; }
+	prints '' tank-config t flush.secs=3
+}
+
+@test "config: a change is synced, and a kill or an error leaves the old or the new" {
+	tank-config t flush.secs=1 flush.messages=1
+	save_data
+	for fault in KILL ENOSPC; do
+		sweep $fault "$WRITES,$SYNCS,$RENAMES" restore_data old_or_new \
+			tank-config t flush.secs=2 flush.messages=2
+	done
+	durably tank-config t -p 1 flush.secs=4
+}
+
+@test "log.segment.bytes: no segment passes it, unless one record does" {
+	tank-config t -p 0 log.segment.bytes=2k
+	numbered 1 200 | tank-append t -p 0
+	numbered 1 200 | tank-append t -p 1
+	prints '' find "$TANK_DIR/t/0" -name '*.log' -size +2048c
+	assert [ "$(segment_count 0)" -ge 11 ]
+	assert [ "$(segment_count 0)" -le 13 ]
+	prints 1 segment_count 1
+	numbered 201 202 5000 | tank-append t -p 0
+	tank-cat t -p 0 | cmp - <(numbered 1 200 && numbered 201 202 5000)
+}
+
+@test "0 switches the segment, index, age and record limits off" {
+	tank-config t {log.segment,log.index.size.max,message.max}.bytes=0 log.roll.secs=0
+	for _ in 1 2 3; do
+		numbered 1 100 | tank-append t -p 0
+	done
+	prints 1 segment_count
+}
+
+@test "log.index.interval.bytes spaces the index entries" {
+	tank-config t -p 0 log.index.interval.bytes=128
+	tank-config t -p 1 log.index.interval.bytes=1k
+	for i in {1..21}; do
+		numbered "$i" "$i" | tank-append t -p 0
+		numbered "$i" "$i" | tank-append t -p 1
+	done
+	prints $((20 * 8)) size_of "$TANK_DIR/t/0/${FIRST_SEGMENT%log}index"
+	prints $((2 * 8)) size_of "$TANK_DIR/t/1/${FIRST_SEGMENT%log}index"
+}
+
+@test "log.index.size.max.bytes rolls the segment" {
+	tank-config t log.index.size.max.bytes=128
+	numbered 1 15000 | tank-append t -p 0
+	prints 2 segment_count
+	tank-cat t | cmp - <(numbered 1 15000)
+}
+
+has_rolled() {
+	tank-append t -p "$1" -m x && (($(segment_count "$1") > 1))
+}
+
+@test "log.roll.secs rolls an old segment and no young one" {
+	tank-config t -p 0 log.roll.secs=100ms
+	tank-append t -p 1 -m x
+	wait_until has_rolled 0
+	tank-append t -p 1 -m x
+	prints 1 segment_count 1
+}
+
+@test "log.roll.jitter.secs takes a different time off each segment's age" {
+	# Without jitter none rolls before 20 s; with it, one of 200 rolls within a second or so.
+	tank-mktopic j -p 200 -c log.roll.secs=20 -c log.roll.jitter.secs=20
+	some_rolled() {
+		seq 200 | tank-append j --spread --no-sync
+		count=$(find "$TANK_DIR/j" -name '*.log' | wc -l)
+		((count > 200))
+	}
+	wait_until some_rolled
+	assert [ "$count" -lt 400 ]
+}
+
+has_synced_segment() {
+	grep -q 'sync(.*\.log>' trace
+}
+
+@test "flush.messages makes a running writer sync, even with --no-sync" {
+	needs_strace
+	tank-config t flush.messages=3
+	tank-append t -p 0 -m first
+	start_fed "${STRACE[@]}" -e "trace=$SYNCS" tank-append t -p 0 --no-sync --receipt >receipts
+	printf '1\n2\n' >&7
+	wait_until has_lines 1 receipts
+	refute has_synced_segment
+	echo 3 >&7
+	wait_until has_synced_segment
+}
+
+@test "flush.secs makes an idle writer sync, even with --no-sync" {
+	needs_strace
+	tank-config t flush.secs=50ms
+	tank-append t -p 0 -m first
+	start_fed "${STRACE[@]}" -e "trace=$SYNCS" tank-append t -p 0 --no-sync
+	echo 1 >&7
+	wait_until has_synced_segment
+}
+
+@test "compression.type picks the codec, and --compress overrides it" {
+	for codec in none gzip snappy lz4 zstd; do
+		tank-config t compression.type=$codec
+		numbered 1 50 | tank-append t -p 0
+	done
+	numbered 1 50 | tank-append t -p 0 --compress none
+	numbered 1 50 | tank-append t -p 0 --compress gzip
+	assert_equal "$(batches "$(segments t)" | cut -d' ' -f6 | xargs)" '0 1 2 3 4 0 1'
+}
+
+@test "message.max.bytes admits a record of that size, key and all, and none larger" {
+	tank-config t message.max.bytes=10
+	tank-append t -m 1234567890
+	refuses 1 message.max.bytes tank-append t -m 12345678901
+	refuses 1 message.max.bytes tank-append t -k k -m 1234567890
+	prints 1234567890 tank-cat t
+}
+
+@test "a running writer picks up a change, and outlives a bad config" {
+	start_fed tank-append t -p 0 --receipt >receipts 2>messages
+	numbered 1 1 >&7
+	wait_until has_lines 1 receipts
+	tank-config t compression.type=gzip
+	numbered 2 2 >&7
+	wait_until has_lines 2 receipts
+	tank-config t -p 0 compression.type=zstd
+	numbered 3 3 >&7
+	wait_until has_lines 3 receipts
+	echo flush.secs=never >>"$CONFIG"
+	numbered 4 4 >&7
+	end_feed
+	finish "$pid"
+	grep flush.secs messages
+	assert_equal "$(batches "$(segments t)" | cut -d' ' -f6 | xargs)" '0 1 4 4'
+}

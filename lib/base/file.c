@@ -128,8 +128,16 @@ int tank_file_rename(const struct tank_dir *dir, const char *from, const char *t
 	return 0;
 }
 
-int tank_file_replace(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
-		      struct tank_err *err)
+static int take_permissions(int fd, const struct stat *old)
+{
+	/* Only root may give a file away; anyone else's new file stays their own. */
+	if (fchown(fd, old->st_uid, old->st_gid) && fchown(fd, (uid_t)-1, old->st_gid))
+		return 0; /* the old mode, with another group, might lock the old owner out */
+	return fchmod(fd, old->st_mode & 0666);
+}
+
+static int replace(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
+		   const struct stat *old, struct tank_err *err)
 {
 	char scratch[NAME_MAX + 1];
 	int rc, fd;
@@ -139,7 +147,8 @@ int tank_file_replace(const struct tank_dir *dir, const char *name, struct tank_
 	if (fd < 0)
 		return -1;
 	/* Bytes first: a rename that reached the disk before them would publish a hollow file. */
-	if (tank_pwrite_full(fd, contents.data, contents.len, 0) != contents.len || fdatasync(fd))
+	if ((old && take_permissions(fd, old)) ||
+	    tank_pwrite_full(fd, contents.data, contents.len, 0) != contents.len || fdatasync(fd))
 		rc = tank_fail(err, errno, "%s/%s: write", dir->path, name);
 	else
 		rc = tank_file_rename(dir, scratch, name, err);
@@ -149,6 +158,22 @@ int tank_file_replace(const struct tank_dir *dir, const char *name, struct tank_
 		return -1;
 	}
 	return tank_dir_sync(dir, err); /* or a power cut could bring the old file back */
+}
+
+int tank_file_replace(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
+		      struct tank_err *err)
+{
+	return replace(dir, name, contents, NULL, err);
+}
+
+int tank_file_edit(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
+		   struct tank_err *err)
+{
+	struct stat old;
+	bool exists =
+		fstatat(dir->fd, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
+
+	return replace(dir, name, contents, exists ? &old : NULL, err);
 }
 
 int tank_descriptor_budget(void)

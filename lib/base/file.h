@@ -37,6 +37,9 @@ int tank_file_read(const struct tank_dir *dir, const char *name, size_t limit, s
  */
 int tank_file_replace(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
 		      struct tank_err *err);
+/* The same for a file that people look after: it keeps the owner and mode that they gave it. */
+int tank_file_edit(const struct tank_dir *dir, const char *name, struct tank_bytes contents,
+		   struct tank_err *err);
 /* An empty file in place of whatever a crash left under that name. Returns its descriptor. */
 int tank_file_scratch(const struct tank_dir *dir, const char *name, struct tank_err *err);
 int tank_file_rename(const struct tank_dir *dir, const char *from, const char *to,

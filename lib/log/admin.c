@@ -180,14 +180,30 @@ static int fail_stranger(const struct tank_dir *dir, const char *name, struct ta
 			 dir->path, name);
 }
 
+static const char *skip_number(const char *text, char lead)
+{
+	if (*text != lead || !isdigit((unsigned char)text[1]))
+		return text;
+	return text + 1 + strspn(text + 1, "0123456789");
+}
+
+/* FIRST[-LAST][_TIME].KIND, to which a broker at work may have added .deleted or the like. */
+static bool is_segment_file(const char *name)
+{
+	static const char *const kinds[] = { ".log",	   ".ilog",	".index",
+					     ".timeindex", ".txnindex", ".snapshot" };
+	size_t digits = strspn(name, "0123456789");
+	const char *suffix = skip_number(skip_number(name + digits, '-'), '_');
+
+	for (size_t i = 0; digits && i < TANK_COUNT(kinds); i++)
+		if (starts_with(suffix, kinds[i]) && strchr(".", suffix[strlen(kinds[i])]))
+			return true;
+	return false;
+}
+
 static int check_partition_entry(void *dir, const char *name, struct tank_err *err)
 {
-	const char *suffix = name + strspn(name, "0123456789-_");
-	bool is_segment_file = isdigit((unsigned char)*name) &&
-			       (strstr(suffix, "log") || strstr(suffix, "index") ||
-				starts_with(suffix, ".snapshot"));
-
-	if (is_bookkeeping(name) || is_segment_file || tank_is_broker_file(name))
+	if (is_bookkeeping(name) || is_segment_file(name) || tank_is_broker_file(name))
 		return 0;
 	return fail_stranger(dir, name, err);
 }

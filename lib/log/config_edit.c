@@ -110,7 +110,7 @@ int tank_config_change(const struct tank_dir *dir, const struct tank_config_chan
 		text = changed;
 	}
 	if (rc == 0 && differs)
-		rc = tank_file_replace(dir, TANK_CONFIG_FILE, tank_buf_bytes(&text), err);
+		rc = tank_file_edit(dir, TANK_CONFIG_FILE, tank_buf_bytes(&text), err);
 	tank_buf_free(&text);
 	return rc;
 }

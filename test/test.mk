@@ -12,3 +12,5 @@ $(BUILD)/unit/%: $(BUILD)/obj/test/unit/%.o $(ARCHIVES)
 
 test: all $(UNIT_BINARIES)
 	@TANK_BUILD=$(abspath $(BUILD)) test/run $(TESTS)
+
+include test/interop/interop.mk

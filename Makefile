@@ -17,40 +17,61 @@ FISHDIR ?= $(DATADIR)/fish/vendor_completions.d
 # Each is a pkg-config name and the Debian package that has it.
 LINKED := libisal:libisal-dev libcjson:libcjson-dev libxxhash:libxxhash-dev
 LOADED_ON_USE := zlib:zlib1g-dev snappy:libsnappy-dev liblz4:liblz4-dev libzstd:libzstd-dev
-LIBRARIES := $(LINKED) $(LOADED_ON_USE)
-modules = $(foreach library,$(1),$(firstword $(subst :, ,$(library))))
-packages = $(foreach library,$(1),$(lastword $(subst :, ,$(library))))
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config $(call packages,$(LIBRARIES))
 TEST_PACKAGES := bats bats-assert bats-support libcmocka-dev strace parallel procps jq kcat \
 	python3 python3-kafka python3-snappy python3-lz4 python3-zstandard python3-crc32c \
 	python3-xxhash bash-completion zsh fish mandoc time
 LINT_PACKAGES := clang-format clang-tidy shellcheck flake8 mypy
 
+# A lib/*/part.mk adds to the lists above, and may declare a part that WITHOUT can leave out:
+#	PARTS += name
+#	name_FILES := its sources, commands, pages and tests, as paths or % patterns
+#	name_LINKED := the libraries that only it needs
+#	name_STAND_INS := sources that are built only when it is left out
+PARTS :=
+include $(sort $(wildcard lib/*/part.mk))
+KEPT_PARTS := $(filter-out $(WITHOUT),$(PARTS))
+LEFT_OUT := $(foreach part,$(WITHOUT),$($(part)_FILES))
+STAND_INS := $(foreach part,$(KEPT_PARTS),$($(part)_STAND_INS))
+# The files that match the wildcards and belong to this build.
+kept = $(filter-out $(LEFT_OUT) $(STAND_INS),$(sort $(wildcard $(1))))
+ifneq ($(filter-out $(PARTS),$(WITHOUT)),)
+$(warning WITHOUT: no part is called $(filter-out $(PARTS),$(WITHOUT)); there are: $(PARTS))
+endif
+
+LINKED := $(sort $(LINKED) $(foreach part,$(KEPT_PARTS),$($(part)_LINKED)))
+LIBRARIES := $(LINKED) $(LOADED_ON_USE)
+modules = $(foreach library,$(1),$(firstword $(subst :, ,$(library))))
+packages = $(foreach library,$(1),$(lastword $(subst :, ,$(library))))
+BUILD_PACKAGES := gcc libc6-dev pkg-config $(call packages,$(LIBRARIES))
+
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
 HARDENING ?= -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	-fstack-clash-protection
-# Expanded late, so that `make setup demo` asks pkg-config only after installing it.
-TANK_CPPFLAGS = -Ilib -Icmd -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DTANK_VERSION='"$(VERSION)"' \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(call modules,$(LIBRARIES)))) \
-	$(CPPFLAGS)
+DEFINES := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DTANK_VERSION=\"$(VERSION)\"
+# Asked on first use, so that `make setup demo` runs pkg-config only after installing it.
+ask_once = $(eval $(1) := $$(shell $(PKG_CONFIG) $(2) $(call modules,$(3))))$($(1))
+LIBRARY_CFLAGS = $(call ask_once,LIBRARY_CFLAGS,--cflags,$(LIBRARIES))
+LIBRARY_LIBS = $(call ask_once,LIBRARY_LIBS,--libs,$(LINKED))
+TANK_CPPFLAGS = -Ilib -Icmd $(DEFINES) $(patsubst -I%,-isystem %,$(LIBRARY_CFLAGS)) $(CPPFLAGS)
 TANK_CFLAGS = -std=c11 -pthread -fPIE $(WARNINGS) $(HARDENING) $(CFLAGS)
+# Every command is offered every library; --as-needed keeps only those that it calls.
 TANK_LDFLAGS = -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
-TANK_LIBS = $(shell $(PKG_CONFIG) --libs $(call modules,$(LINKED))) -ldl $(LDLIBS)
+TANK_LIBS = $(LIBRARY_LIBS) -ldl $(LDLIBS)
 
-LIB_SOURCES := $(wildcard lib/*/*.c)
+LIB_SOURCES := $(call kept,lib/*/*.c)
 # What one command needs beyond its own short file is in a directory beside it.
-PART_SOURCES := $(wildcard cmd/*/*.c)
-MAIN_SOURCES := $(wildcard cmd/*.c)
-SOURCES := $(LIB_SOURCES) $(PART_SOURCES) $(MAIN_SOURCES)
+CMD_SOURCES := $(call kept,cmd/*/*.c)
+MAIN_SOURCES := $(call kept,cmd/*.c)
+SOURCES := $(LIB_SOURCES) $(CMD_SOURCES) $(MAIN_SOURCES)
 COMMANDS := $(MAIN_SOURCES:cmd/%.c=%)
 BINARIES := $(COMMANDS:%=$(BUILD)/bin/%)
 ARCHIVES := $(BUILD)/libcmd.a $(BUILD)/libtank.a
-PAGES := $(notdir $(wildcard man/*.[1-8]))
+PAGES := $(notdir $(call kept,man/*.[1-8]))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-.PHONY: all clean check-libraries setup setup-lint demo bench test-sanitize install uninstall
+.PHONY: all clean check-libraries setup setup-lint demo bench test-sanitize install uninstall FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -68,15 +89,23 @@ check-libraries:
 		exit 1; \
 	fi
 
-$(BUILD)/obj/%.o: %.c Makefile | check-libraries
+# Each is rewritten only when its text changes, so that other flags or a removed source rebuild.
+$(BUILD)/flags: TEXT = $(CC) $(DEFINES) $(CPPFLAGS) $(TANK_CFLAGS) $(TANK_LDFLAGS) $(LDLIBS)
+$(BUILD)/sources: TEXT = $(LIB_SOURCES) $(CMD_SOURCES)
+$(BUILD)/flags $(BUILD)/sources: FORCE
+	@mkdir -p $(@D)
+	@text='$(subst ','\'',$(TEXT))'; \
+	[ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" >$@
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags | check-libraries
 	@mkdir -p $(@D)
 	$(CC) $(TANK_CPPFLAGS) $(TANK_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libtank.a: $(call objects,$(LIB_SOURCES))
-$(BUILD)/libcmd.a: $(call objects,$(PART_SOURCES))
-$(ARCHIVES):
+$(BUILD)/libcmd.a: $(call objects,$(CMD_SOURCES))
+$(ARCHIVES): $(BUILD)/sources
 	@rm -f $@
-	$(AR) qcs $@ $^
+	$(AR) qcs $@ $(filter %.o,$^)
 
 $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
@@ -149,7 +178,6 @@ uninstall:
 	for page in $(PAGES); do rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page" || exit; done
 	rm -f "$(DESTDIR)$(ZSHDIR)/_tank" "$(DESTDIR)$(LIBEXECDIR)/tank-complete"
 
-include test/test.mk
-include test/lint.mk
+include $(sort $(wildcard test/*.mk test/*/*.mk))
 
--include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d $(BUILD)/obj/*/*/*/*.d)

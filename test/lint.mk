@@ -2,15 +2,23 @@
 LINT := $(BUILD)/lint
 find_files = $(sort $(shell find $(1) -type f -name '$(2)'))
 
-LINT_C := $(call find_files,cmd lib test,*.c)
+LINT_C := $(filter-out $(LEFT_OUT),$(call find_files,cmd lib test,*.c))
 LINT_HEADERS := $(call find_files,cmd lib test,*.h)
-LINT_SHELL := .ci/run completions/tank-complete \
+LINT_SHELL := .ci/run completions/tank-complete test/run \
 	$(foreach suffix,sh bash bats,$(call find_files,completions test,*.$(suffix)))
 LINT_PYTHON := $(call find_files,test,*.py)
 
 LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(LINT_C) $(LINT_HEADERS)) \
 	$(LINT_SHELL:%=$(LINT)/%.shellcheck) $(LINT_PYTHON:%=$(LINT)/%.flake8) $(LINT)/mypy \
-	$(PAGES:%=$(LINT)/man/%.mandoc) $(SOURCES:%=$(LINT)/%.warnings) $(LINT_C:%=$(LINT)/%.tidy)
+	$(PAGES:%=$(LINT)/man/%.mandoc) \
+	$(patsubst %,$(LINT)/%.warnings,$(SOURCES) $(STAND_INS)) $(LINT_C:%=$(LINT)/%.tidy)
+
+# FILES limits the run to those paths or % patterns.
+ifdef FILES
+LINT_STAMPS := $(filter $(if $(filter test/bench/%,$(FILES)),$(LINT)/mypy) \
+	$(foreach kind,format shellcheck flake8 mandoc warnings tidy,$(FILES:%=$(LINT)/%.$(kind))), \
+	$(LINT_STAMPS))
+endif
 
 .PHONY: lint lint-stamps
 
@@ -32,14 +40,17 @@ $(LINT)/%.format: % .clang-format
 	$(call check,clang-format --dry-run --Werror $<)
 
 # Compiled in full, because some warnings come only from the optimizer.
-$(LINT)/%.warnings: % Makefile | check-libraries
+$(LINT)/%.warnings: % $(BUILD)/flags | check-libraries
 	$(call check,$(CC) $(TANK_CPPFLAGS) $(TANK_CFLAGS) -Werror -MMD -MP -MT $@ -MF $@.d \
 		-S -o /dev/null $<)
 
+# A third of the analyzer's usual budget for each function keeps the whole run to a few minutes.
+TIDY_FLAGS := -std=c11 -Xclang -analyzer-config -Xclang max-nodes=75000
+
 # Its standard error, on success, only counts what it suppressed in system headers.
-$(LINT)/%.tidy: % .clang-tidy Makefile | check-libraries
+$(LINT)/%.tidy: % .clang-tidy $(BUILD)/flags | check-libraries
 	$(call check,$(CC) $(TANK_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $< && \
-		{ clang-tidy --quiet $< -- -std=c11 $(TANK_CPPFLAGS) 2>$@.log || ! cat $@.log; })
+		{ clang-tidy --quiet $< -- $(TIDY_FLAGS) $(TANK_CPPFLAGS) 2>$@.log || ! cat $@.log; })
 
 $(LINT)/%.shellcheck: % .shellcheckrc $(wildcard test/helpers/*.bash)
 	$(call check,shellcheck --external-sources $<)

@@ -1,8 +1,8 @@
 # make test: the unit tests, then the bats files against the built commands.
 # make test TESTS=test/tank-cat.bats runs only those named.
-UNIT_SOURCES := $(wildcard test/unit/*.c)
+UNIT_SOURCES := $(call kept,test/unit/*.c)
 UNIT_BINARIES := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
-TESTS ?= $(UNIT_BINARIES) $(sort $(wildcard test/*.bats))
+TESTS ?= $(UNIT_BINARIES) $(call kept,test/*.bats)
 
 .PHONY: test
 

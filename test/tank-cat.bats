@@ -33,7 +33,7 @@ words() {
 	prints 'p0-0 p0-1 p0-2 p2-0 p2-1 p2-2' words t -p 2,0,0
 	prints 'p1-0 p1-1 p1-2 p2-0 p2-1 p2-2' words t -p 1-2
 	refuses 2 'no partition 3' tank-cat t -p 0-3
-	for list in '' , '0,' 2-1 1- -1 a 0-1-2 99999999999; do
+	for list in '' ',' '0,' 2-1 1- -1 a 0-1-2 99999999999; do
 		refuses 2 partitions tank-cat t -p "$list"
 	done
 }

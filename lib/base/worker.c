@@ -52,7 +52,8 @@ void tank_worker_wait(struct tank_worker *worker)
 {
 	if (worker->is_busy && worker->has_thread)
 		take(&worker->finished);
-	worker->is_busy = worker->is_done = false;
+	worker->is_busy = false;
+	worker->is_done = false;
 }
 
 void tank_worker_close(struct tank_worker *worker)

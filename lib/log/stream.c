@@ -91,9 +91,10 @@ static bool fill(struct tank_stream *stream, struct tank_source *source)
 static void enqueue(struct tank_stream *stream, struct tank_sources *heap,
 		    struct tank_source *source)
 {
+	size_t sharers = TANK_MAX(stream->sources.count, 1);
 	struct tank_err err;
 
-	source->cursor.reader.scan.max_lookahead = MERGE_LOOKAHEAD / stream->sources.count + 1;
+	source->cursor.reader.scan.max_lookahead = MERGE_LOOKAHEAD / sharers + 1;
 	if (fill(stream, source) && tank_heap_push(heap, source, &err))
 		drop(stream, source, &err);
 	set_aside(source);

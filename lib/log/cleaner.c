@@ -1,0 +1,78 @@
+#include "log/cleaner.h"
+
+#include <stdlib.h>
+
+#include "base/state.h"
+
+static const struct tank_state_kind kind = { "TKCL", 1 };
+
+static int decode(const struct tank_partition *part, struct tank_fields *fields,
+		  struct tank_cleaner *out, struct tank_err *err)
+{
+	out->clean = tank_fields_take(fields);
+	out->purged = tank_fields_take(fields);
+	out->is_unfinished = tank_fields_take(fields);
+	while (tank_fields_remain(fields)) {
+		struct tank_sighting *sighting = tank_array_add(&out->sightings);
+
+		if (!sighting)
+			return tank_fail_memory(err);
+		sighting->first = tank_fields_take(fields);
+		sighting->last = tank_fields_take(fields);
+		sighting->time = tank_fields_take(fields);
+	}
+	return fields->overrun ? tank_state_fail_damaged(&part->dir, TANK_CLEANER_FILE, err) : 0;
+}
+
+int tank_cleaner_load(struct tank_partition *part, struct tank_cleaner *out, struct tank_err *err)
+{
+	struct tank_buf file = { 0 };
+	struct tank_fields fields;
+
+	*out = (struct tank_cleaner){ .purged = -1 };
+	if (tank_partition_open(part, err))
+		return -1;
+	int rc = tank_state_load(&part->dir, TANK_CLEANER_FILE, &kind, &file, &fields, err);
+	if (rc > 0)
+		rc = decode(part, &fields, out, err);
+	if (rc && err->status == TANK_DAMAGED)
+		tank_err_append(err, "; removing it loses no record, only the note of which "
+				     "tombstones were purged");
+	tank_buf_free(&file);
+	return rc;
+}
+
+int tank_cleaner_save(const struct tank_partition *part, const struct tank_cleaner *cleaner,
+		      struct tank_err *err)
+{
+	struct tank_buf file = { 0 };
+
+	tank_state_begin(&file, &kind);
+	tank_state_add(&file, cleaner->clean);
+	tank_state_add(&file, cleaner->purged);
+	tank_state_add(&file, cleaner->is_unfinished);
+	for (size_t i = 0; i < cleaner->sightings.count; i++) {
+		tank_state_add(&file, cleaner->sightings.items[i].first);
+		tank_state_add(&file, cleaner->sightings.items[i].last);
+		tank_state_add(&file, cleaner->sightings.items[i].time);
+	}
+	int rc = tank_state_save(&part->dir, TANK_CLEANER_FILE, &file, err);
+	tank_buf_free(&file);
+	return rc;
+}
+
+void tank_cleaner_free(struct tank_cleaner *cleaner)
+{
+	free(cleaner->sightings.items);
+	*cleaner = (struct tank_cleaner){ .purged = -1 };
+}
+
+int tank_cleaner_purged(struct tank_partition *part, int64_t *out, struct tank_err *err)
+{
+	struct tank_cleaner cleaner;
+	int rc = tank_cleaner_load(part, &cleaner, err);
+
+	*out = cleaner.purged;
+	tank_cleaner_free(&cleaner);
+	return rc;
+}

@@ -1,0 +1,40 @@
+/*
+ * A partition's .cleaner file: what compaction has done so far. Without it, every segment counts
+ * as never compacted. It is one sealed block (base/state.h), "TKCL" version 1:
+ *
+ *     the clean offset, the highest purged tombstone, and 1 while a run is replacing segments;
+ *     then, for each run that met new tombstones: first offset, last offset, time of the run
+ */
+#ifndef TANK_LOG_CLEANER_H
+#define TANK_LOG_CLEANER_H
+
+#include "log/partition.h"
+
+#define TANK_CLEANER_FILE ".cleaner"
+
+/* The tombstones from `first` to `last` were first seen by a compaction at that time. */
+struct tank_sighting {
+	int64_t first, last, time;
+};
+
+struct tank_cleaner {
+	int64_t clean;	    /* below this offset no key occurs twice */
+	int64_t purged;	    /* the highest offset of a tombstone that is gone, or -1 */
+	bool is_unfinished; /* a run began to replace segments, and may have left some behind */
+	TANK_ARRAY(struct tank_sighting) sightings;
+};
+
+/* Only reads, and needs no lock. Free *out either way. */
+int tank_cleaner_load(struct tank_partition *part, struct tank_cleaner *out, struct tank_err *err);
+/* Durably. The caller holds the maintenance lock. */
+int tank_cleaner_save(const struct tank_partition *part, const struct tank_cleaner *cleaner,
+		      struct tank_err *err);
+void tank_cleaner_free(struct tank_cleaner *cleaner);
+
+/*
+ * The highest offset of a purged tombstone, or -1. A reader that has read before, and whose next
+ * offset is at or below it, has missed a deletion. It is saved before the tombstone goes.
+ */
+int tank_cleaner_purged(struct tank_partition *part, int64_t *out, struct tank_err *err);
+
+#endif

@@ -1,0 +1,17 @@
+#include "log/maintenance.h"
+
+#include "base/lock.h"
+
+int tank_maintenance_lock(struct tank_partition *part, bool wait, struct tank_err *err)
+{
+	if (tank_partition_open(part, err))
+		return -1;
+	int fd = tank_file_open(&part->dir, TANK_MAINTENANCE_FILE, TANK_CREATE, err);
+	if (fd < 0 || tank_lock_bytes(fd, 0, 1, wait, part->dir.path, err) == 0)
+		return fd;
+	tank_file_close(&fd);
+	if (err->status == TANK_BUSY)
+		tank_fail_as(err, TANK_BUSY, "%s: skipped: another run is maintaining it",
+			     part->dir.path);
+	return -1;
+}

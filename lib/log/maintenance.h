@@ -1,0 +1,19 @@
+/*
+ * The maintenance lock: byte 0 of a partition's empty .maintenance file. Whoever removes, replaces
+ * or links closed segments holds it. Writers and readers never take it, and it is taken before
+ * the writers' lock.
+ */
+#ifndef TANK_LOG_MAINTENANCE_H
+#define TANK_LOG_MAINTENANCE_H
+
+#include "log/partition.h"
+
+#define TANK_MAINTENANCE_FILE ".maintenance"
+
+/*
+ * Returns a descriptor, which holds the lock until it is closed, or -1. Without `wait`, a lock
+ * that is taken fails with status TANK_BUSY.
+ */
+int tank_maintenance_lock(struct tank_partition *part, bool wait, struct tank_err *err);
+
+#endif

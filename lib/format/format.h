@@ -98,6 +98,21 @@ struct tank_index_format {
 	bool (*get)(const uint8_t *at, int64_t base, struct tank_index_entry *out);
 };
 
+/* Where retention and compaction must differ from what they do for Kafka's format, which is zeros.
+ */
+struct tank_upkeep_format {
+	/* Names a rewritten segment by its last record and the time of its last append. */
+	void (*name_closed)(int64_t base, int64_t last, int64_t appended, struct tank_segment *out);
+	/* The time of a closed segment's last append, or 0 where only its mtime tells. */
+	int64_t (*appended)(const struct tank_segment *segment);
+	/*
+	 * No batch or segment may be empty, or reach past its last record. So only an append rolls,
+	 * and the record before the active segment is never dropped.
+	 */
+	bool forbids_empty;
+	bool keeps_tombstones; /* for ever, unless the config sets an age */
+};
+
 struct tank_format {
 	const char *name;
 	int64_t first_offset;
@@ -123,6 +138,7 @@ struct tank_format {
 	void (*place)(uint8_t *batch, int64_t first);
 
 	struct tank_index_format indexes[TANK_INDEX_KINDS];
+	struct tank_upkeep_format upkeep;
 };
 
 extern const struct tank_format tank_kafka_format;

@@ -11,6 +11,5 @@ $(BUILD)/unit/%: $(BUILD)/obj/test/unit/%.o $(ARCHIVES)
 	$(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS) $(shell $(PKG_CONFIG) --libs cmocka)
 
 test: all $(UNIT_BINARIES)
-	@TANK_BUILD=$(abspath $(BUILD)) test/run $(TESTS)
-
-include test/interop/interop.mk
+	@TANK_BUILD=$(abspath $(BUILD)) TANK_COMMANDS="$(COMMANDS)" TANK_PAGES="$(PAGES)" \
+		test/run $(TESTS)

@@ -14,7 +14,7 @@ enum {
 	GO_ON = 1,
 };
 
-static int survey(struct tank_reader *reader, struct tank_err *err)
+int tank_reader_refresh(struct tank_reader *reader, struct tank_err *err)
 {
 	struct tank_tail tail;
 
@@ -37,7 +37,7 @@ int tank_reader_open(struct tank_reader *reader, const struct tank_topic *topic,
 		.until = INT64_MAX,
 		.may_skip_expired = true,
 	};
-	if (survey(reader, err))
+	if (tank_reader_refresh(reader, err))
 		return -1;
 	reader->offset = reader->start;
 	reader->stop = reader->end;
@@ -280,7 +280,7 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 	if (is_stuck_again(reader) && reader->offset < reader->end)
 		return judge(reader, has_bad_bytes, err);
 	/* A roll, a repair or a compaction may have raced with us, so look at everything again. */
-	if (survey(reader, err))
+	if (tank_reader_refresh(reader, err))
 		return -1;
 	if (reader->offset >= reader->end) {
 		reader->stuck.inode = 0;

@@ -42,6 +42,8 @@ int tank_reader_open(struct tank_reader *reader, const struct tank_topic *topic,
 void tank_reader_close(struct tank_reader *reader);
 /* Lets go of its descriptors. The last batch stays valid, and reading can go on. */
 void tank_reader_rest(struct tank_reader *reader);
+/* Brings `start` and `end` up to date, and leaves `offset` and `stop` as they are. */
+int tank_reader_refresh(struct tank_reader *reader, struct tank_err *err);
 
 /* An offset outside start..end is TANK_OUT_OF_RANGE. */
 int tank_reader_seek(struct tank_reader *reader, int64_t offset, struct tank_err *err);

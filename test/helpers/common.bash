@@ -10,7 +10,8 @@ bats_load_library bats-support
 bats_load_library bats-assert
 
 HELPERS=$(cd "${BASH_SOURCE[0]%/*}" && pwd)
-TANK_BUILD=${TANK_BUILD:-${HELPERS%/test/helpers}/build}
+ROOT=${HELPERS%/test/helpers}
+TANK_BUILD=${TANK_BUILD:-$ROOT/build}
 PYTHON=${TANK_PYTHON:-/usr/bin/python3} # the one that the system's packages are for
 PATIENCE=${TANK_PATIENCE:-30}           # seconds that any wait may take
 SANITIZER_STATUS=99                     # no command exits so of its own accord

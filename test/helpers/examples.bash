@@ -19,8 +19,6 @@
 #
 # shellcheck shell=bash disable=SC2154 # common.bash and bats set them
 
-ROOT=${HELPERS%/test/helpers}
-
 # The examples share this shell, so its own variables have a prefix.
 example_replace() {
 	local at

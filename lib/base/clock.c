@@ -71,6 +71,18 @@ static bool parse_zone(const char *at, int *seconds_east)
 	return !*at && hours < 24 && minutes < 60;
 }
 
+/* Of an hour that comes twice, the first; mktime alone goes by what it was last asked. */
+static time_t local_seconds(const struct tm *wall)
+{
+	struct tm any = *wall, summer = *wall;
+	time_t guess = mktime(&any);
+
+	summer.tm_isdst = 1;
+	time_t early = mktime(&summer);
+	bool is_same_wall = summer.tm_hour == wall->tm_hour && summer.tm_min == wall->tm_min;
+	return is_same_wall ? TANK_MIN(guess, early) : guess;
+}
+
 static bool parse_calendar(const char *at, int64_t *out)
 {
 	struct tm tm = { .tm_isdst = -1 };
@@ -84,6 +96,8 @@ static bool parse_calendar(const char *at, int64_t *out)
 			return false;
 		if (take_field(&at, ":", 2, &tm.tm_sec))
 			ms = take_milliseconds(&at);
+	} else if (*at == '-') {
+		return false; /* the 12 of 2024-02-29-12 is meant as an hour, not as a zone */
 	}
 	if (tm.tm_hour > 23 || tm.tm_min > 59 || tm.tm_sec > 60)
 		return false;
@@ -97,7 +111,7 @@ static bool parse_calendar(const char *at, int64_t *out)
 		return false;
 	if (*at && !parse_zone(at, &seconds_east))
 		return false;
-	*out = ((int64_t)(*at ? timegm(&tm) : mktime(&tm)) - seconds_east) * 1000 + ms;
+	*out = ((int64_t)(*at ? timegm(&tm) : local_seconds(&tm)) - seconds_east) * 1000 + ms;
 	return true;
 }
 

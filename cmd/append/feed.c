@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -101,6 +102,38 @@ static int add_buffered_lines(struct tank_feed *feed, struct tank_err *err)
 	return check_partial_line(feed, err);
 }
 
+/* Returns the bytes read, or -1. */
+static int64_t read_and_add(struct tank_feed *feed, struct tank_err *err)
+{
+	struct tank_lines *lines = &feed->lines;
+	size_t held = tank_lines_partial(lines);
+
+	if (tank_lines_read(lines)) {
+		tank_fail(err, errno, "read");
+		return fail_at_line(feed, lines->number + 1, err);
+	}
+	int64_t got = (int64_t)(tank_lines_partial(lines) - held);
+	return add_buffered_lines(feed, err) ? -1 : got;
+}
+
+/* A file can be read again, but what waits in a pipe would go with it, so that is stored first. */
+static int stop_early(struct tank_feed *feed, int fd, bool is_file, struct tank_err *err)
+{
+	struct tank_lines *lines = &feed->lines;
+	int waiting = 0;
+
+	if (is_file || ioctl(fd, FIONREAD, &waiting))
+		waiting = 0;
+	for (int64_t left = waiting, got = 1; left > 0 && got > 0; left -= got) {
+		got = read_and_add(feed, err);
+		if (got < 0)
+			return -1;
+	}
+	tank_fail(err, 0, "stopped by a signal%s",
+		  tank_lines_partial(lines) && !is_file ? " before the line was complete" : "");
+	return fail_at_line(feed, lines->number + 1, err);
+}
+
 static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
 {
 	const char *name = name_of(feed, feed->input);
@@ -114,15 +147,11 @@ static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
 		if (!is_file && tank_writer_wait(feed->writer, fd, err))
 			return -1;
 		if (tank_stop_signal())
-			break;
-		size_t held = tank_lines_partial(lines);
-		if (tank_lines_read(lines)) {
-			tank_fail(err, errno, "read");
-			return fail_at_line(feed, lines->number + 1, err);
-		}
-		done += (int64_t)(tank_lines_partial(lines) - held);
-		if (add_buffered_lines(feed, err))
+			return stop_early(feed, fd, is_file, err);
+		int64_t got = read_and_add(feed, err);
+		if (got < 0)
 			return -1;
+		done += got;
 		if (is_file)
 			tank_progress(name, done, st.st_size);
 		/* For bulk input only: wide pipes count against a limit that the user's processes
@@ -132,15 +161,12 @@ static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
 			fcntl(fd, F_SETPIPE_SZ, PIPE_SIZE);
 		}
 	}
-	if (tank_lines_partial(lines) && !is_file)
-		tank_warn("%s: line %" PRId64 " was not complete, and is not stored", name,
-			  lines->number + 1);
 	return 0;
 }
 
 int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err)
 {
-	for (; feed->input < feed->path_count && !tank_stop_signal(); feed->input++) {
+	for (; feed->input < feed->path_count; feed->input++) {
 		const char *path = feed->paths[feed->input];
 		/* O_NONBLOCK: a FIFO with no writer yet must not hold back the records already
 		 * read. */

@@ -2,18 +2,32 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 
-static volatile sig_atomic_t stop_signal;
+#include "base/clock.h"
+
+/* timeout(1) signals its child and then its whole group, so one request can arrive twice. */
+#define ECHO_MS 500
+
+static _Atomic int stop_signal;
+static _Atomic int64_t first_signal_time;
 
 static void note_signal(int number)
 {
+	int64_t now = tank_monotonic_ms(), first = 0;
+
 	stop_signal = number;
+	if (!atomic_compare_exchange_strong(&first_signal_time, &first, now) &&
+	    now - first >= ECHO_MS) {
+		signal(number, SIG_DFL);
+		raise(number);
+	}
 }
 
 static void catch_unless_ignored(int number)
 {
 	/* No SA_RESTART: a blocked read or write has to come back and look at the flag. */
-	struct sigaction old, action = { .sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND };
+	struct sigaction old, action = { .sa_handler = note_signal };
 
 	if (sigaction(number, NULL, &old) == 0 && old.sa_handler != SIG_IGN)
 		sigaction(number, &action, NULL);

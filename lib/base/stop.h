@@ -8,7 +8,7 @@
 
 #define TANK_FOREVER INT64_MAX
 
-/* A second signal of the same kind ends the process at once. Ignored signals stay ignored. */
+/* Another signal, half a second or more later, ends the process. Ignored signals stay ignored. */
 void tank_stop_catch(void);
 /* The signal that asked for a stop, or 0. */
 int tank_stop_signal(void);

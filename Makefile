@@ -71,6 +71,10 @@ ARCHIVES := $(BUILD)/libcmd.a $(BUILD)/libtank.a
 PAGES := $(notdir $(call kept,man/*.[1-8]))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
+# A step of the build shows its target; with V=1, its whole command; with -s, nothing.
+IS_SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
+show = $(if $(V),,@$(if $(IS_SILENT),,echo '  $(1) $@';))
+
 .PHONY: all clean check-libraries setup setup-lint demo bench test-sanitize install uninstall FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -99,17 +103,17 @@ $(BUILD)/flags $(BUILD)/sources: FORCE
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags | check-libraries
 	@mkdir -p $(@D)
-	$(CC) $(TANK_CPPFLAGS) $(TANK_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call show,CC) $(CC) $(TANK_CPPFLAGS) $(TANK_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libtank.a: $(call objects,$(LIB_SOURCES))
 $(BUILD)/libcmd.a: $(call objects,$(CMD_SOURCES))
 $(ARCHIVES): $(BUILD)/sources
 	@rm -f $@
-	$(AR) qcs $@ $(filter %.o,$^)
+	$(call show,AR) $(AR) qcs $@ $(filter %.o,$^)
 
 $(BUILD)/bin/%: $(BUILD)/obj/cmd/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
-	$(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS)
+	$(call show,LD) $(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS)
 
 clean:
 	rm -rf $(BUILD)

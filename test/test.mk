@@ -8,7 +8,8 @@ TESTS ?= $(UNIT_BINARIES) $(call kept,test/*.bats)
 
 $(BUILD)/unit/%: $(BUILD)/obj/test/unit/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
-	$(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+	$(call show,LD) $(CC) $(TANK_CFLAGS) $(TANK_LDFLAGS) -o $@ $^ $(TANK_LIBS) \
+		$(shell $(PKG_CONFIG) --libs cmocka)
 
 test: all $(UNIT_BINARIES)
 	@TANK_BUILD=$(abspath $(BUILD)) TANK_COMMANDS="$(COMMANDS)" TANK_PAGES="$(PAGES)" \

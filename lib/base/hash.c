@@ -22,6 +22,11 @@ uint32_t tank_crc32c(uint32_t crc, const void *data, size_t len)
 	return ~crc;
 }
 
+uint32_t tank_crc32(uint32_t crc, const void *data, size_t len)
+{
+	return crc32_gzip_refl(crc, data, len);
+}
+
 uint32_t tank_murmur2(struct tank_bytes key)
 {
 	const uint32_t multiplier = 0x5bd1e995;

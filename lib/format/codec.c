@@ -319,6 +319,13 @@ int tank_codec_compress(enum tank_codec codec, struct tank_bytes in, struct tank
 	return codecs[codec].compress(in, out) == DONE ? 0 : tank_fail_memory(err);
 }
 
+int tank_codec_compress_raw_snappy(struct tank_bytes in, struct tank_buf *out, struct tank_err *err)
+{
+	if (load(TANK_CODEC_SNAPPY, err))
+		return -1;
+	return snappy_compress_block(in, out) == DONE ? 0 : tank_fail_memory(err);
+}
+
 int tank_codec_inflate(enum tank_codec codec, struct tank_bytes in, struct tank_buf *out,
 		       struct tank_err *err)
 {

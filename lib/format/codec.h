@@ -25,5 +25,8 @@ int tank_codec_compress(enum tank_codec codec, struct tank_bytes in, struct tank
 			struct tank_err *err);
 int tank_codec_inflate(enum tank_codec codec, struct tank_bytes in, struct tank_buf *out,
 		       struct tank_err *err);
+/* One Snappy block with no framing. tank_codec_inflate reads that too. */
+int tank_codec_compress_raw_snappy(struct tank_bytes in, struct tank_buf *out,
+				   struct tank_err *err);
 
 #endif

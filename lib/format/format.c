@@ -1,11 +1,18 @@
 #include "format/format.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* Bounds the memory for a batch of very many tiny records. */
 #define RUN_MAX ((size_t)8192)
 
-static const struct tank_format *const formats[] = { &tank_kafka_format };
+static const struct tank_format *const formats[] = { &tank_kafka_format, &tank_tank_format };
+
+const char tank_cut_short[] = "the batch is cut short";
+const char tank_no_batch[] = "no batch starts here";
+const char tank_malformed[] = "the batch's records are malformed";
+const char tank_wrong_checksum[] = "the checksum does not match";
+const char tank_out_of_order[] = "the batch's offset is out of order";
 
 const struct tank_format *tank_format_of_file(const char *name, struct tank_segment *out)
 {
@@ -18,6 +25,41 @@ const struct tank_format *tank_format_of_file(const char *name, struct tank_segm
 const struct tank_format *tank_format_numbered(int64_t number)
 {
 	return number < (int64_t)TANK_COUNT(formats) ? formats[number] : NULL;
+}
+
+int tank_format_check_codec(const struct tank_format *format, enum tank_codec codec,
+			    struct tank_err *err)
+{
+	if (format->codecs & 1U << codec)
+		return 0;
+	return tank_fail(err, 0, "the %s format cannot hold the codec %s", format->name,
+			 tank_codec_name(codec));
+}
+
+int tank_format_check_producer(const struct tank_format *format, const char *option,
+			       struct tank_err *err)
+{
+	if (format->holds_producers)
+		return 0;
+	return tank_fail(err, 0, "the %s format cannot hold a producer id, which %s needs",
+			 format->name, option);
+}
+
+int tank_batch_inflate(struct tank_batch *batch, struct tank_bytes body, struct tank_buf *inflated,
+		       const char **problem)
+{
+	struct tank_err err;
+
+	inflated->len = 0;
+	if (tank_codec_inflate(batch->codec, body, inflated, &err) == 0) {
+		batch->inflated = tank_buf_bytes(inflated);
+		return 0;
+	}
+	*problem = err.status == TANK_DAMAGED ? "the batch's records do not inflate" : NULL;
+	if (!*problem && !inflated->failed)
+		tank_warn("%s", err.msg);
+	errno = inflated->failed ? ENOMEM : ELIBACC;
+	return -1;
 }
 
 void tank_builder_begin(struct tank_builder *builder, const struct tank_format *format,
@@ -37,12 +79,26 @@ void tank_builder_begin(struct tank_builder *builder, const struct tank_format *
 		out->len += format->header_room;
 }
 
+/* Callers ask before they build. This is for the one that did not, so that nothing is dropped. */
+static int check_builder(const struct tank_builder *builder, struct tank_err *err)
+{
+	const struct tank_format *format = builder->format;
+
+	if (builder->out->failed)
+		return tank_fail_memory(err);
+	if (builder->has_unfit_record)
+		return tank_fail(err, 0, "the %s format cannot hold a record's headers or key",
+				 format->name);
+	if (builder->producer.id >= 0 && tank_format_check_producer(format, "this write", err))
+		return -1;
+	return tank_format_check_codec(format, builder->codec, err);
+}
+
 int tank_builder_seal(struct tank_builder *builder, struct tank_buf *scratch, struct tank_err *err)
 {
 	if (!builder->count || tank_builder_size(builder) > TANK_INFLATE_MAX)
 		builder->codec = TANK_CODEC_NONE;
-	int rc = builder->out->failed ? tank_fail_memory(err) :
-					builder->format->seal(builder, scratch, err);
+	int rc = check_builder(builder, err) ? -1 : builder->format->seal(builder, scratch, err);
 	if (rc)
 		builder->out->len = builder->start;
 	return rc;
@@ -93,7 +149,7 @@ int tank_decoder_open(struct tank_decoder *decoder, const struct tank_format *fo
 		return 0;
 	decoder->ready = 0;
 	decoding->left = 0;
-	return tank_fail_as(err, TANK_DAMAGED, "the batch's records are malformed");
+	return tank_fail_as(err, TANK_DAMAGED, "%s", tank_malformed);
 }
 
 size_t tank_decoder_next(struct tank_decoder *decoder, struct tank_record **out)

@@ -16,8 +16,20 @@
 /* Leaves room to add any batch's span without overflow. */
 #define TANK_OFFSET_MAX (INT64_MAX - 4 * TANK_SEGMENT_MAX)
 
+/* Where a segment's file stands in a compaction that renames its files step by step. */
+enum tank_standing {
+	TANK_SETTLED,
+	TANK_INCOMING,
+	TANK_OUTGOING,
+	TANK_UNFINISHED,
+};
+
 struct tank_segment {
 	int64_t base; /* no record in it has a lower offset */
+	/* These are 0 unless the name gives them. */
+	int64_t next; /* the segment is closed, and this offset follows its last record */
+	int64_t time; /* of a closed one's last append, or of the active one's start */
+	enum tank_standing standing;
 	char name[TANK_FILE_NAME_SIZE];
 };
 
@@ -39,7 +51,21 @@ enum tank_batch_flag {
 	 * before it ended, and a closed segment ends where the next begins.
 	 */
 	TANK_BATCH_GAPLESS = 0x100,
+	/* In a format with implicit offsets, it states its own. */
+	TANK_BATCH_SPARSE = 0x200,
 };
+
+#define TANK_NO_MAGIC (-1)
+
+struct tank_batch;
+
+/*
+ * For a batch whose header does not tell all, of which `loaded` bytes are there. Fails with
+ * *problem, or with that NULL and errno, when those are not the start of a valid batch. Once all
+ * are there, it sets the batch's first, count, max_timestamp and inflated.
+ */
+typedef int tank_batch_completer(struct tank_batch *batch, size_t loaded, struct tank_buf *inflated,
+				 const char **problem);
 
 struct tank_batch {
 	const uint8_t *data; /* borrowed; only the header is there until the batch is loaded */
@@ -50,10 +76,25 @@ struct tank_batch {
 	enum tank_codec codec;
 	unsigned flags;
 	struct tank_producer producer;
-	uint32_t checksum; /* as stored: of the bytes from checked_from on, by `sum` */
+	int magic; /* Kafka's, or TANK_NO_MAGIC. With 2, the bytes can go to a client as they are */
+	/* As stored, of the bytes from checked_from on. With no `sum` it only tells batches apart.
+	 */
+	uint32_t checksum;
 	size_t checked_from;
 	uint32_t (*sum)(uint32_t sum, const void *data, size_t len);
+
+	tank_batch_completer *complete; /* NULL when the header tells all; a scan calls it */
+	size_t body;			/* where the records begin, if that varies */
+	struct tank_bytes inflated;	/* null, or the records; borrowed from the scan */
 };
+
+/* What is wrong with a batch, where the formats agree. These can be compared as pointers. */
+extern const char tank_cut_short[], tank_no_batch[], tank_malformed[], tank_wrong_checksum[],
+	tank_out_of_order[];
+
+/* For a completer: makes `body`, inflated into the buffer, the batch's records. */
+int tank_batch_inflate(struct tank_batch *batch, struct tank_bytes body, struct tank_buf *inflated,
+		       const char **problem);
 
 /* Where decoding stands in a batch's records, which are inflated by then. */
 struct tank_decoding {
@@ -69,12 +110,22 @@ struct tank_builder {
 	const struct tank_format *format;
 	struct tank_buf *out;
 	size_t start;
-	int64_t first, last; /* the caller may raise last before sealing, to cover a gap */
+	/*
+	 * `first` is the offset that is due where the batch goes. The caller may raise `last` to
+	 * cover a gap, but with implicit offsets sealing puts it back to the last record's, and
+	 * makes no bytes of a batch with no record: the next batch must then begin at last + 1.
+	 */
+	int64_t first, last;
 	int32_t count;
 	int64_t first_timestamp, min_timestamp, max_timestamp;
 	enum tank_codec codec;
 	unsigned flags;
 	struct tank_producer producer;
+
+	/* For the format's own use. */
+	int64_t first_record, last_record, previous_timestamp;
+	size_t last_record_at;
+	bool has_unfit_record;
 };
 
 enum tank_index_kind {
@@ -116,6 +167,14 @@ struct tank_upkeep_format {
 struct tank_format {
 	const char *name;
 	int64_t first_offset;
+	unsigned codecs; /* a bit for each that it can hold */
+	bool holds_producers;
+	/*
+	 * A batch's offsets follow from those before it. So there are no empty batches, an index
+	 * entry gives a batch's first offset and not its last, and only the index leads past
+	 * damage.
+	 */
+	bool has_implicit_offsets;
 
 	bool (*parse_name)(const char *name, struct tank_segment *out);
 	void (*name_segment)(int64_t base, struct tank_segment *out);
@@ -131,6 +190,8 @@ struct tank_format {
 	/* Decodes the next `count` records. False when they are malformed. */
 	bool (*decode)(struct tank_decoding *decoding, struct tank_record *out, size_t count);
 
+	/* Refuses by name a record that would not come back as it is. NULL where all do. */
+	int (*check_record)(const struct tank_record *record, struct tank_err *err);
 	size_t header_room; /* what a builder leaves for seal to fill */
 	void (*add)(struct tank_builder *builder, const struct tank_record *record, int64_t offset);
 	int (*seal)(struct tank_builder *builder, struct tank_buf *scratch, struct tank_err *err);
@@ -141,12 +202,24 @@ struct tank_format {
 	struct tank_upkeep_format upkeep;
 };
 
-extern const struct tank_format tank_kafka_format;
+extern const struct tank_format tank_kafka_format, tank_tank_format;
 
 /* The format of a segment with this file name, or NULL when it is not a segment's name. */
 const struct tank_format *tank_format_of_file(const char *name, struct tank_segment *out);
 /* Counts from 0, the default; NULL after the last. */
 const struct tank_format *tank_format_numbered(int64_t number);
+
+/* Each fails, naming what the format cannot hold. `option` is what asked for a producer id. */
+int tank_format_check_codec(const struct tank_format *format, enum tank_codec codec,
+			    struct tank_err *err);
+int tank_format_check_producer(const struct tank_format *format, const char *option,
+			       struct tank_err *err);
+
+static inline int tank_format_check_record(const struct tank_format *format,
+					   const struct tank_record *record, struct tank_err *err)
+{
+	return format->check_record ? format->check_record(record, err) : 0;
+}
 
 /* The caller may then set the builder's codec, flags and producer. */
 void tank_builder_begin(struct tank_builder *builder, const struct tank_format *format,

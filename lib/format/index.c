@@ -35,15 +35,19 @@ void tank_indexer_add(struct tank_indexer *indexer, const struct tank_batch *bat
 		      int64_t position, int64_t interval)
 {
 	struct tank_index_state *state = &indexer->state;
+	bool is_implicit = indexer->format->has_implicit_offsets;
 
 	if (batch->count && batch->max_timestamp > state->max_timestamp) {
 		state->max_timestamp = batch->max_timestamp;
 		state->max_timestamp_offset = batch->last;
 	}
-	if (position - state->indexed_position <= interval)
+	/* Implicit offsets need a starting point, so there the segment's own start is listed too.
+	 */
+	if (position - state->indexed_position <= interval && (position || !is_implicit))
 		return;
+	int64_t offset = !is_implicit ? batch->last : position ? batch->first : indexer->base;
 	add_entry(indexer, TANK_OFFSET_INDEX,
-		  (struct tank_index_entry){ .offset = batch->last, .position = position });
+		  (struct tank_index_entry){ .offset = offset, .position = position });
 	state->indexed_position = position;
 	tank_indexer_finish(indexer);
 }
@@ -205,15 +209,51 @@ static int64_t find_entry(const struct index_file *file, int64_t key)
 	return low - 1;
 }
 
+/* Walks from one entry to the next: 1 when they agree, 0 when not, -1 when damage is between. */
+static int compare_entries(struct tank_scan *scan, const struct tank_index_entry *earlier,
+			   const struct tank_index_entry *later)
+{
+	struct tank_scan walk = { 0 };
+	struct tank_batch batch;
+	int verdict = -1;
+
+	tank_scan_start(&walk, scan->format, scan->fd,
+			(struct tank_place){ earlier->position, earlier->offset });
+	while (walk.at.position <= later->position) {
+		struct tank_place at = walk.at;
+
+		if (tank_scan_next(&walk, &batch) != TANK_SCAN_BATCH)
+			break;
+		if (walk.at.position > later->position)
+			verdict = at.position == later->position && at.offset <= later->offset &&
+				  later->offset <= batch.first;
+	}
+	tank_scan_free(&walk);
+	return verdict;
+}
+
+/* A batch that does not state its offsets cannot show an entry wrong, but its neighbours can. */
+static bool is_led_up_to(struct tank_scan *scan, const struct index_file *offsets, int64_t number,
+			 const struct tank_index_entry *entry)
+{
+	struct tank_index_entry before = { .offset = offsets->base };
+
+	if (!scan->format->has_implicit_offsets)
+		return true;
+	read_entry(offsets, number - 1, &before);
+	return before.position < entry->position && compare_entries(scan, &before, entry) > 0;
+}
+
 static void seek_offset(struct tank_scan *scan, const struct index_file *offsets, int64_t offset)
 {
 	int64_t number = find_entry(offsets, offset);
 	struct tank_index_entry entry;
 	struct tank_batch batch;
 
-	for (int tries = 0; tries < SEEK_TRIES && read_entry(offsets, number--, &entry); tries++)
+	for (int tries = 0; tries < SEEK_TRIES && read_entry(offsets, number, &entry);
+	     tries++, number--)
 		if (entry.position <= scan->at.position ||
-		    (entry.offset <= offset &&
+		    (entry.offset <= offset && is_led_up_to(scan, offsets, number, &entry) &&
 		     tank_scan_try(scan, entry.position, entry.offset, &batch) == TANK_SCAN_BATCH))
 			return;
 }
@@ -226,6 +266,39 @@ void tank_index_seek(struct tank_scan *scan, const struct tank_dir *dir, int64_t
 	struct index_file offsets = open_index(scan, dir, base, TANK_OFFSET_INDEX);
 	seek_offset(scan, &offsets, offset);
 	tank_file_close(&offsets.fd);
+}
+
+static bool can_resume_at(struct tank_scan *scan, const struct index_file *offsets, int64_t number,
+			  const struct tank_index_entry *entry)
+{
+	struct tank_index_entry after;
+
+	if (entry->position <= scan->at.position || entry->offset < scan->at.offset ||
+	    (entry->position < scan->bound.position && entry->offset >= scan->bound.offset))
+		return false;
+	return !read_entry(offsets, number + 1, &after) || compare_entries(scan, entry, &after);
+}
+
+enum tank_scan_result tank_index_resync(struct tank_scan *scan, const struct tank_dir *dir,
+					int64_t base)
+{
+	enum tank_scan_result result = TANK_SCAN_END;
+	const char *problem = scan->problem;
+	struct tank_index_entry entry;
+	struct tank_batch batch;
+
+	if (!scan->format->has_implicit_offsets)
+		return tank_scan_resync(scan);
+	struct index_file offsets = open_index(scan, dir, base, TANK_OFFSET_INDEX);
+	for (int64_t number = TANK_MAX(find_entry(&offsets, scan->at.offset), 0);
+	     result == TANK_SCAN_END && read_entry(&offsets, number, &entry); number++) {
+		if (can_resume_at(scan, &offsets, number, &entry))
+			result = tank_scan_try(scan, entry.position, entry.offset, &batch);
+		result = result == TANK_SCAN_BAD ? TANK_SCAN_END : result;
+	}
+	tank_file_close(&offsets.fd);
+	scan->problem = problem;
+	return result;
 }
 
 /* Passes the batches up to the one that holds the entry's offset, if they bear the entry out. */

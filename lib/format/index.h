@@ -1,6 +1,7 @@
 /*
  * A segment's indexes. They are only hints: every entry is tested against the segment before it is
- * used, so one that is missing, short or wrong costs time and changes no result.
+ * used, so one that is missing, short or wrong costs time and changes no result. Where offsets are
+ * implicit, the test is that the batches from the entry before it lead up to it.
  */
 #ifndef TANK_FORMAT_INDEX_H
 #define TANK_FORMAT_INDEX_H
@@ -53,5 +54,8 @@ void tank_index_seek(struct tank_scan *scan, const struct tank_dir *dir, int64_t
 /* Moves the scan forward over batches that have no record stamped at or after `timestamp`. */
 void tank_index_seek_time(struct tank_scan *scan, const struct tank_dir *dir, int64_t base,
 			  int64_t timestamp);
+/* As tank_scan_resync, and where offsets are implicit it goes to the next sound entry. */
+enum tank_scan_result tank_index_resync(struct tank_scan *scan, const struct tank_dir *dir,
+					int64_t base);
 
 #endif

@@ -15,7 +15,7 @@
  * fill it exactly, with rising offsets inside its range.
  *
  * A broker stamps its leader epoch on every batch. We have none and write -1, which is how a
- * reader knows a batch of ours.
+ * reader knows a batch of ours. A segment may also hold the older messages of legacy.c.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,7 +24,7 @@
 #include "base/endian.h"
 #include "base/hash.h"
 #include "format/field.h"
-#include "format/format.h"
+#include "format/legacy.h"
 
 enum {
 	AT_BASE_OFFSET = 0,
@@ -43,6 +43,7 @@ enum {
 	HEADER_SIZE = 61,
 };
 
+#define MAGIC 2
 #define NAME_DIGITS 20
 #define NO_LEADER_EPOCH UINT32_MAX
 #define CODEC_BITS 0x07U
@@ -72,11 +73,11 @@ static const char *frame(struct tank_bytes start, int64_t expected, struct tank_
 {
 	const uint8_t *at = start.data;
 
-	(void)expected;
+	if (start.len > AT_MAGIC && at[AT_MAGIC] != MAGIC)
+		return at[AT_MAGIC] < MAGIC ? tank_legacy_frame(start, expected, out) :
+					      tank_no_batch;
 	if (start.len < HEADER_SIZE)
-		return "the batch is cut short";
-	if (at[AT_MAGIC] != 2)
-		return "no batch starts here";
+		return tank_cut_short;
 
 	int32_t length = (int32_t)tank_get_be32(at + AT_LENGTH);
 	int32_t delta = (int32_t)tank_get_be32(at + AT_LAST_OFFSET_DELTA);
@@ -92,6 +93,7 @@ static const char *frame(struct tank_bytes start, int64_t expected, struct tank_
 		.producer = { .id = (int64_t)tank_get_be64(at + AT_PRODUCER_ID),
 			      .sequence = (int32_t)tank_get_be32(at + AT_BASE_SEQUENCE),
 			      .epoch = (int16_t)tank_get_be16(at + AT_PRODUCER_EPOCH) },
+		.magic = MAGIC,
 		.checksum = tank_get_be32(at + AT_CRC),
 		.checked_from = AT_ATTRIBUTES,
 		.sum = tank_crc32c,
@@ -112,8 +114,10 @@ static int open_batch(struct tank_decoding *decoding, struct tank_buf *inflated,
 		      struct tank_err *err)
 {
 	const struct tank_batch *batch = &decoding->batch;
-	struct tank_bytes body = { batch->data + HEADER_SIZE, batch->size - HEADER_SIZE };
 
+	if (batch->magic != MAGIC)
+		return tank_legacy_open(decoding, inflated, err);
+	struct tank_bytes body = { batch->data + HEADER_SIZE, batch->size - HEADER_SIZE };
 	if (batch->codec != TANK_CODEC_NONE && body.len) {
 		if (tank_codec_inflate(batch->codec, body, inflated, err))
 			return -1;
@@ -165,6 +169,8 @@ static bool decode(struct tank_decoding *decoding, struct tank_record *out, size
 	const uint64_t base_timestamp = (uint64_t)decoding->timestamp;
 	int64_t previous = decoding->previous_offset - batch.first;
 
+	if (batch.magic != MAGIC)
+		return tank_legacy_decode(decoding, out, count);
 	for (; count; count--, out++) {
 		at = decode_record(at, end, out);
 		if (!at || out->offset <= previous || out->offset > batch.last - batch.first)
@@ -231,7 +237,7 @@ static int seal(struct tank_builder *builder, struct tank_buf *scratch, struct t
 	tank_put_be64(at + AT_BASE_OFFSET, (uint64_t)builder->first);
 	tank_put_be32(at + AT_LENGTH, (uint32_t)(size - AT_LEADER_EPOCH));
 	tank_put_be32(at + AT_LEADER_EPOCH, NO_LEADER_EPOCH);
-	at[AT_MAGIC] = 2;
+	at[AT_MAGIC] = MAGIC;
 	tank_put_be16(at + AT_ATTRIBUTES,
 		      (uint16_t)(builder->codec | (builder->flags & FLAG_BITS)));
 	tank_put_be32(at + AT_LAST_OFFSET_DELTA, (uint32_t)(builder->last - builder->first));
@@ -293,6 +299,8 @@ static bool get_time_entry(const uint8_t *at, int64_t base, struct tank_index_en
 const struct tank_format tank_kafka_format = {
 	.name = "kafka",
 	.first_offset = 0,
+	.codecs = (1U << TANK_CODEC_COUNT) - 1,
+	.holds_producers = true,
 	.parse_name = parse_name,
 	.name_segment = name_segment,
 	.frame = frame,

@@ -11,8 +11,6 @@
 /* What a search may spend on false headers: this much, and eight times the bytes it has passed. */
 #define RESYNC_ALLOWANCE ((int64_t)(256 * TANK_MIB))
 
-static const char cut_short[] = "the batch is cut short";
-
 void tank_scan_start(struct tank_scan *scan, const struct tank_format *format, int fd,
 		     struct tank_place at)
 {
@@ -34,6 +32,7 @@ void tank_scan_seek(struct tank_scan *scan, struct tank_place at)
 void tank_scan_free(struct tank_scan *scan)
 {
 	tank_buf_free(&scan->window);
+	tank_buf_free(&scan->inflated);
 }
 
 /* The file's bytes from `position`: at least `need` of them, unless it ends first. */
@@ -99,10 +98,30 @@ static enum tank_scan_result compare_checksum(struct tank_scan *scan, int64_t po
 		if (view(scan, position + (int64_t)done, len, &piece))
 			return TANK_SCAN_ERROR;
 		if (piece.len < len)
-			return bad(scan, cut_short);
+			return bad(scan, tank_cut_short);
 		sum = batch->sum(sum, piece.data + skip, len - skip);
 	}
-	return sum == batch->checksum ? TANK_SCAN_BATCH : bad(scan, "the checksum does not match");
+	return sum == batch->checksum ? TANK_SCAN_BATCH : bad(scan, tank_wrong_checksum);
+}
+
+/* With no checksum to vouch for its length, a batch is read only as far as it stays plausible. */
+static enum tank_scan_result load_and_complete(struct tank_scan *scan, int64_t position,
+					       struct tank_batch *batch)
+{
+	struct tank_bytes start;
+	const char *problem;
+
+	for (size_t len = TANK_MIN(batch->size, PIECE);; len = TANK_MIN(batch->size, 2 * len)) {
+		if (view(scan, position, len, &start))
+			return TANK_SCAN_ERROR;
+		batch->data = start.data;
+		if (batch->complete(batch, TANK_MIN(start.len, len), &scan->inflated, &problem))
+			return problem ? bad(scan, problem) : TANK_SCAN_ERROR;
+		if (start.len < len)
+			return bad(scan, tank_cut_short);
+		if (len == batch->size)
+			return TANK_SCAN_BATCH;
+	}
 }
 
 static enum tank_scan_result load(struct tank_scan *scan, int64_t position,
@@ -110,21 +129,24 @@ static enum tank_scan_result load(struct tank_scan *scan, int64_t position,
 {
 	struct tank_bytes whole;
 
+	if (!batch->sum)
+		return load_and_complete(scan, position, batch);
 	if (batch->size > PIECE && (int64_t)batch->size > tank_file_size(scan->fd) - position)
-		return bad(scan, cut_short);
+		return bad(scan, tank_cut_short);
 	enum tank_scan_result result = compare_checksum(scan, position, batch);
 	if (result != TANK_SCAN_BATCH)
 		return result;
+	if (batch->complete)
+		return load_and_complete(scan, position, batch);
 	if (view(scan, position, batch->size, &whole))
 		return TANK_SCAN_ERROR;
 	batch->data = whole.data;
-	return whole.len < batch->size ? bad(scan, cut_short) : TANK_SCAN_BATCH;
+	return whole.len < batch->size ? bad(scan, tank_cut_short) : TANK_SCAN_BATCH;
 }
 
 /* The checksum leaves the first offset uncovered, so it is checked against its surroundings. */
 static enum tank_scan_result check_offsets(struct tank_scan *scan, const struct tank_batch *batch)
 {
-	static const char out_of_order[] = "the batch's offset is out of order";
 	struct tank_place after = { scan->at.position + (int64_t)batch->size, batch->last + 1 };
 	bool is_gapless = batch->flags & TANK_BATCH_GAPLESS;
 	uint8_t header[TANK_HEADER_MAX];
@@ -134,7 +156,7 @@ static enum tank_scan_result check_offsets(struct tank_scan *scan, const struct 
 		return TANK_SCAN_BATCH;
 	if (batch->first < scan->at.offset || (is_gapless && scan->is_offset_exact) ||
 	    (scan->at.position < scan->bound.position && after.offset > scan->bound.offset))
-		return bad(scan, out_of_order);
+		return bad(scan, tank_out_of_order);
 	ssize_t got = tank_pread_full(scan->fd, header, sizeof header, after.position);
 	if (got < 0)
 		return TANK_SCAN_ERROR;
@@ -142,7 +164,7 @@ static enum tank_scan_result check_offsets(struct tank_scan *scan, const struct 
 		return TANK_SCAN_BATCH;
 	bool must_meet = is_gapless && next.flags & TANK_BATCH_GAPLESS;
 	if (must_meet ? next.first != after.offset : next.first < after.offset)
-		return bad(scan, out_of_order);
+		return bad(scan, tank_out_of_order);
 	return TANK_SCAN_BATCH;
 }
 
@@ -174,7 +196,8 @@ enum tank_scan_result tank_scan_try(struct tank_scan *scan, int64_t position, in
 {
 	enum tank_scan_result result = frame_at(scan, (struct tank_place){ position, offset }, out);
 
-	if (result == TANK_SCAN_BATCH && out->last != offset)
+	if (result == TANK_SCAN_BATCH &&
+	    (scan->format->has_implicit_offsets ? out->first < offset : out->last != offset))
 		result = bad(scan, "the batch is not the one that the index names");
 	if (result == TANK_SCAN_BATCH)
 		result = load(scan, position, out);
@@ -199,10 +222,27 @@ static enum tank_scan_result try_candidate(struct tank_scan *scan, int64_t posit
 	if (batch.first < scan->at.offset || size > file_size - position || size > *allowance)
 		return TANK_SCAN_BAD;
 	*allowance -= size;
-	result = compare_checksum(scan, position, &batch);
+	result = load(scan, position, &batch);
+	if (result == TANK_SCAN_BATCH && batch.first < scan->at.offset)
+		return TANK_SCAN_BAD;
 	if (result == TANK_SCAN_BATCH)
 		scan->at = (struct tank_place){ position, batch.first };
 	return result;
+}
+
+/* Whether what follows a batch that jumps bears it out, so that only those before it are gone. */
+static bool is_borne_out(struct tank_scan *scan, const struct tank_batch *batch)
+{
+	struct tank_place after = { scan->at.position + (int64_t)batch->size, batch->last + 1 };
+	struct tank_batch next;
+
+	if (batch->first <= scan->at.offset)
+		return false;
+	enum tank_scan_result result = frame_at(scan, after, &next);
+	if (result == TANK_SCAN_END)
+		return scan->bound.offset == after.offset;
+	return result == TANK_SCAN_BATCH && next.magic == batch->magic && !next.complete &&
+	       next.first == after.offset;
 }
 
 enum tank_scan_result tank_scan_resync(struct tank_scan *scan)
@@ -211,10 +251,17 @@ enum tank_scan_result tank_scan_resync(struct tank_scan *scan)
 	int64_t start = scan->at.position, file_size = tank_file_size(scan->fd);
 	int64_t allowance = RESYNC_ALLOWANCE;
 	struct tank_batch damaged;
-	enum tank_scan_result result = frame_at(scan, scan->at, &damaged);
 
-	/* Its length is tried first: a record inside may itself hold bytes that look like a batch.
-	 */
+	if (scan->format->has_implicit_offsets)
+		return TANK_SCAN_END;
+	enum tank_scan_result result = frame_at(scan, scan->at, &damaged);
+	if (result == TANK_SCAN_BATCH && problem == tank_out_of_order &&
+	    is_borne_out(scan, &damaged)) {
+		scan->at.offset = damaged.first;
+		scan->problem = "batches are missing here";
+		return result;
+	}
+	/* Its length is tried first: a record inside may hold bytes that look like a batch. */
 	if (result == TANK_SCAN_BATCH)
 		result = try_candidate(scan, start + (int64_t)damaged.size, file_size, &allowance);
 	for (int64_t at = start + 1; result != TANK_SCAN_BATCH && at < file_size; at++) {

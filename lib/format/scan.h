@@ -32,7 +32,7 @@ struct tank_scan {
 	bool is_gapless; /* the last batch was TANK_BATCH_GAPLESS */
 
 	bool is_offset_exact; /* otherwise at.offset is only a lower bound */
-	struct tank_buf window;
+	struct tank_buf window, inflated;
 	int64_t window_position;
 	size_t lookahead;
 };
@@ -48,14 +48,16 @@ enum tank_scan_result tank_scan_next(struct tank_scan *scan, struct tank_batch *
 /* The header at the present place, unchecked. Does not move. */
 enum tank_scan_result tank_scan_peek(struct tank_scan *scan, struct tank_batch *out);
 /*
- * Moves to `position` if a checked batch that holds `offset` starts there, and gives that batch.
+ * Moves to `position` if a checked batch that an index would list as `offset` starts there, and
+ * gives that batch.
  * Otherwise the scan stays where it is. This is how an index entry is put to the test.
  */
 enum tank_scan_result tank_scan_try(struct tank_scan *scan, int64_t position, int64_t offset,
 				    struct tank_batch *out);
 /*
  * After TANK_SCAN_BAD: moves to just before the next valid batch and returns TANK_SCAN_BATCH, or
- * stays and returns TANK_SCAN_END. The time is linear in the bytes passed.
+ * stays and returns TANK_SCAN_END. The time is linear in the bytes passed. With implicit offsets it
+ * finds nothing; tank_index_resync serves every format.
  */
 enum tank_scan_result tank_scan_resync(struct tank_scan *scan);
 /* 1 when the file holds only zeros from the present place on, 0 when not, -1 with errno. */

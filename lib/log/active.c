@@ -1,5 +1,7 @@
 #include "log/active.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 
 void tank_active_close(struct tank_active *active)
@@ -62,11 +64,32 @@ int tank_active_publish(struct tank_active *active, struct tank_err *err)
 	return tank_hint_write(active->part, active->hint_fd, &active->hint, TANK_HINT_END, err);
 }
 
+/* Before its successor is made: a directory never has two active segments. */
+static int rename_as_closed(const struct tank_active *active, int64_t next, struct tank_err *err)
+{
+	const struct tank_partition *part = active->part;
+	const struct tank_segment *old = &active->hint.end.segment;
+	struct tank_segment closed;
+	struct stat st;
+
+	if (!part->format->upkeep.name_closed || active->fd < 0 || old->next)
+		return 0;
+	if (fstat(active->fd, &st))
+		return tank_fail(err, errno, "%s/%s: stat", part->dir.path, old->name);
+	part->format->upkeep.name_closed(old->base, next - 1, tank_timespec_ms(st.st_mtim),
+					 &closed);
+	if (tank_file_rename(&part->dir, old->name, closed.name, err))
+		return -1;
+	return tank_dir_sync(&part->dir, err);
+}
+
 int tank_active_start(struct tank_active *active, int64_t base, struct tank_err *err)
 {
 	const struct tank_partition *part = active->part;
 	struct tank_segment segment;
 
+	if (rename_as_closed(active, base, err))
+		return -1;
 	part->format->name_segment(base, &segment);
 	tank_file_close(&active->fd);
 	active->fd = tank_dir_create(&part->dir, segment.name, err);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/lock.h"
+#include "format/rebuild.h"
 #include "log/spans.h"
 #include "log/tail.h"
 
@@ -28,16 +29,16 @@ static bool open_hinted(struct tank_active *active)
 {
 	struct tank_partition *part = active->part;
 	struct tank_segment held = active->hint.end.segment;
+	int64_t held_log = active->hint.end.log_id;
 	struct tank_err ignored;
 
 	if (active->hint_fd < 0)
 		active->hint_fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_WRITE, &ignored);
 	if (!tank_hint_read(active->hint_fd, &active->hint, &part->format))
 		return false;
-	/* By name each time: records written to a segment that someone has deleted would be lost.
-	 */
+	/* Records written to a segment that was deleted, or replaced by a repair, would be lost. */
 	if (strcmp(held.name, active->hint.end.segment.name) != 0 ||
-	    !tank_dir_has(&part->dir, held.name))
+	    held_log != active->hint.end.log_id || !tank_dir_has(&part->dir, held.name))
 		tank_file_close(&active->fd);
 	if (active->fd < 0)
 		active->fd = tank_file_open(&part->dir, active->hint.end.segment.name, TANK_WRITE,
@@ -232,6 +233,32 @@ static int write_run(struct tank_appender *appender, const struct tank_config *c
 	return tank_fail(err, code, "%s/%s: write", active->part->dir.path, end->segment.name);
 }
 
+/* Where no empty batch can cover offsets that must not be used again, the next batch skips them. */
+static int write_after_gap(struct tank_appender *appender, const struct tank_config *config,
+			   const uint8_t *data, struct tank_pending pending, size_t *stored,
+			   struct tank_err *err)
+{
+	struct tank_active *active = &appender->active;
+	const struct tank_format *format = active->part->format;
+	int64_t first = active->hint.mark.dropped_next;
+	struct tank_buf rebuilt = { 0 };
+	struct tank_batch batch;
+
+	*stored = 0;
+	if (format->frame((struct tank_bytes){ data, pending.size }, first, &batch))
+		return tank_fail(err, 0, "%s: cannot write at offset %" PRId64,
+				 active->part->dir.path, first);
+	int rc = tank_batch_rebuild(format, &batch, format, active->hint.end.at.offset, &rebuilt,
+				    err);
+	if (rc == 0) {
+		pending.size = rebuilt.len;
+		active->hint.end.at.offset = first;
+		rc = write_run(appender, config, rebuilt.data, &pending, 1, stored, err);
+	}
+	tank_buf_free(&rebuilt);
+	return rc;
+}
+
 int tank_appender_write(struct tank_appender *appender, const struct tank_config *config,
 			uint8_t *data, const struct tank_pending *batches, size_t count,
 			size_t *stored, struct tank_err *err)
@@ -246,8 +273,12 @@ int tank_appender_write(struct tank_appender *appender, const struct tank_config
 		     is_overdue(&active->hint.end, config)) &&
 		    tank_appender_roll(appender, err))
 			return -1;
-		rc = write_run(appender, config, data, batches + *stored, count - *stored, &run,
-			       err);
+		if (active->part->format->has_implicit_offsets &&
+		    active->hint.mark.dropped_next > active->hint.end.at.offset)
+			rc = write_after_gap(appender, config, data, batches[*stored], &run, err);
+		else
+			rc = write_run(appender, config, data, batches + *stored, count - *stored,
+				       &run, err);
 		for (; run; run--)
 			data += batches[(*stored)++].size;
 	}

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "format/segments.h"
+
 /* Enough to find a topic's format, without making a first append visit thousands of siblings. */
 #define SIBLINGS_ASKED 16
 #define LIST_TRIES 3
@@ -25,6 +27,7 @@ void tank_partition_close(struct tank_partition *part)
 	tank_dir_close(&part->dir);
 	free(part->segments.items);
 	memset(&part->segments, 0, sizeof part->segments);
+	part->leftovers = 0;
 }
 
 bool tank_is_broker_file(const char *name)
@@ -65,13 +68,6 @@ static int collect_segment(void *context, const char *name, struct tank_err *err
 	return 0;
 }
 
-static int compare_segments(const void *a, const void *b)
-{
-	const struct tank_segment *left = a, *right = b;
-
-	return (left->base > right->base) - (left->base < right->base);
-}
-
 static struct timespec changed_at(const struct tank_dir *dir)
 {
 	struct stat st;
@@ -95,9 +91,9 @@ int tank_partition_list(struct tank_partition *part, struct tank_err *err)
 		if (before.tv_sec == after.tv_sec && before.tv_nsec == after.tv_nsec)
 			break;
 	}
-	if (part->segments.count)
-		qsort(part->segments.items, part->segments.count, sizeof *part->segments.items,
-		      compare_segments);
+	size_t listed = part->segments.count;
+	part->segments.count = tank_segments_resolve(part->segments.items, listed);
+	part->leftovers = listed - part->segments.count;
 	return 0;
 }
 

@@ -22,6 +22,7 @@ int tank_reader_refresh(struct tank_reader *reader, struct tank_err *err)
 		return -1;
 	reader->start = tail.start;
 	reader->end = tail.end;
+	reader->is_end_hidden = tail.is_end_hidden;
 	reader->has_hint = tail.has_hint;
 	reader->hint = tail.hint;
 	return 0;
@@ -125,7 +126,9 @@ static int enter(struct tank_reader *reader, const struct tank_segment *segment,
 	tank_scan_start(scan, part->format, fd, (struct tank_place){ 0, segment->base });
 
 	size_t following = (size_t)(tank_partition_find(part, segment->base) + 1);
-	if (following < part->segments.count)
+	if (segment->next)
+		scan->bound = (struct tank_place){ INT64_MAX, segment->next };
+	else if (following < part->segments.count)
 		scan->bound =
 			(struct tank_place){ INT64_MAX, part->segments.items[following].base };
 	else if (reader->has_hint && reader->hint.end.segment.base == segment->base)
@@ -230,6 +233,16 @@ static bool is_stuck_again(struct tank_reader *reader)
 	return is_same;
 }
 
+/* Whether the offsets between this segment's end and the next segment may be compaction's work. */
+static bool may_end_early(const struct tank_reader *reader, const struct tank_segment *following)
+{
+	const struct tank_scan *scan = &reader->scan;
+
+	if (reader->segment.next)
+		return scan->at.offset >= reader->segment.next && following->next;
+	return !scan->is_gapless && (scan->at.position || reader->part.is_brokers);
+}
+
 /* The log goes on past this place, and a second read has found nothing valid here. */
 static int judge(struct tank_reader *reader, bool has_bad_bytes, struct tank_err *err)
 {
@@ -246,11 +259,11 @@ static int judge(struct tank_reader *reader, bool has_bad_bytes, struct tank_err
 		return NO_MORE;
 	/* A broker's compaction leaves gaps between segments, and its preallocation leaves zeros.
 	 */
-	bool may_have_gap = is_closed && !scan->is_gapless && (at.position || part->is_brokers);
+	bool may_have_gap = is_closed && may_end_early(reader, &part->segments.items[following]);
 	if (has_bad_bytes && !(may_have_gap && tank_scan_rest_is_zero(scan) == 1)) {
-		problem = scan->problem;
 		may_have_gap = false;
-		found = tank_scan_resync(scan);
+		found = tank_index_resync(scan, &part->dir, reader->segment.base);
+		problem = scan->problem;
 	}
 	if (found == TANK_SCAN_ERROR)
 		return tank_partition_fail_read(part, reader->segment.name, err);
@@ -264,7 +277,19 @@ static int judge(struct tank_reader *reader, bool has_bad_bytes, struct tank_err
 	reader->offset = TANK_MAX(reader->offset, TANK_MIN(next, reader->stop));
 	if (may_have_gap)
 		return GO_ON;
+	if (found != TANK_SCAN_BATCH && !is_closed && reader->is_end_hidden)
+		next = -1;
 	return tank_partition_fail_damaged(part, reader->segment.name, at, next, problem, err);
+}
+
+/* A broker rolls, and a repair replaces the segment, behind the back of the hint that we know. */
+static bool is_still_active(const struct tank_reader *reader, const struct tank_hint *hint)
+{
+	const struct tank_partition *part = &reader->part;
+
+	return hint->end.log_id == reader->hint.end.log_id &&
+	       (!part->format->upkeep.name_closed ||
+		tank_dir_has(&part->dir, reader->segment.name));
 }
 
 /* There is no valid batch at this place: the segment's end, a write in flight, or worse. */
@@ -275,13 +300,16 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 	if (enter_successor(reader, has_bad_bytes))
 		return GO_ON;
 	if (reader->offset >= reader->end && tank_hint_load(&reader->part, &hint) &&
-	    is_past_mark(reader, &hint))
+	    is_past_mark(reader, &hint) && is_still_active(reader, &hint))
 		return NO_MORE;
 	if (is_stuck_again(reader) && reader->offset < reader->end)
 		return judge(reader, has_bad_bytes, err);
 	/* A roll, a repair or a compaction may have raced with us, so look at everything again. */
+	int64_t log_id = reader->hint.end.log_id;
 	if (tank_reader_refresh(reader, err))
 		return -1;
+	if (reader->hint.end.log_id != log_id)
+		tank_file_close(&reader->fd);
 	if (reader->offset >= reader->end) {
 		reader->stuck.inode = 0;
 		return NO_MORE;

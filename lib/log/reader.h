@@ -11,6 +11,7 @@
 struct tank_reader {
 	struct tank_partition part;
 	int64_t start, end; /* the log's, as last seen */
+	bool is_end_hidden; /* by damage; `end` is then a lower bound */
 	int64_t offset;	    /* the next to read */
 	/* The caller may change these. */
 	int64_t stop;	       /* no offset from here on is read; `end` at first */

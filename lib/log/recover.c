@@ -2,11 +2,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "log/active.h"
+#include "log/lost.h"
 #include "log/quarantine.h"
 #include "log/spans.h"
 #include "log/tail.h"
@@ -71,7 +73,9 @@ static int walk(struct recovery *recovery, struct tank_err *err)
 		if (tail->has_hint)
 			active->hint.end.started = tail->hint.end.started;
 		else if (tail->size)
-			active->hint.end.started = guess_start_time(active->fd);
+			active->hint.end.started = tail->segment.time ?
+							   tail->segment.time :
+							   guess_start_time(active->fd);
 	}
 	tank_scan_start(&recovery->scan, active->part->format, active->fd, active->hint.end.at);
 	return tank_tail_walk(active->part, tail, &recovery->scan, note_batch, recovery, err);
@@ -118,6 +122,12 @@ static int skip_offsets(struct recovery *recovery, int64_t next, struct tank_err
 	struct tank_builder builder;
 	struct tank_batch batch;
 
+	/* There are no empty batches, so the next to be written steps over them. */
+	if (active->part->format->has_implicit_offsets) {
+		active->hint.mark.dropped_first = at.offset;
+		active->hint.mark.dropped_next = next;
+		return 0;
+	}
 	tank_builder_begin(&builder, active->part->format, &filler, at.offset);
 	builder.last = TANK_MIN(next - 1, at.offset + TANK_SEGMENT_MAX);
 	int rc = tank_builder_seal(&builder, NULL, err);
@@ -212,10 +222,10 @@ static int roll_past_damage(struct recovery *recovery, struct tank_err *err)
 			  "go on in a new segment at offset %" PRId64,
 			  path, tail->segment.name, tail->damage.position, tail->problem,
 			  tail->unused);
-	else if (tail->unused > tail->hint.end.segment.base)
+	else if (tail->is_missing && tail->unused > tail->hint.end.segment.base)
 		tank_warn("%s/%s: the segment is missing; appends go on at offset %" PRId64, path,
 			  tail->hint.end.segment.name, tail->unused);
-	if (tail->has_segment) {
+	if (tail->has_segment && !tail->segment.next) {
 		if (tank_indexer_write_exactly(&active->indexer, &active->part->dir, err))
 			return -1;
 		if (fdatasync(active->fd))
@@ -225,6 +235,20 @@ static int roll_past_damage(struct recovery *recovery, struct tank_err *err)
 	active->hint.mark.dropped_first = tail->hint.mark.at.offset;
 	active->hint.mark.dropped_next = tail->has_hint || tail->is_missing ? tail->unused : 0;
 	return tank_active_start(active, tail->unused, err);
+}
+
+/* What a repair has cut off the end was synced once, so its offsets are never used again. */
+static void pass_lost_offsets(struct recovery *recovery)
+{
+	struct tank_losses losses = { 0 };
+	struct tank_err err;
+
+	if (tank_lost_load(recovery->active->part, &losses, &err))
+		tank_warn("%s", err.msg);
+	else if (losses.count)
+		recovery->tail.unused =
+			TANK_MAX(recovery->tail.unused, losses.items[losses.count - 1].next);
+	free(losses.items);
 }
 
 static int recover_locked(struct recovery *recovery, struct tank_err *err)
@@ -239,10 +263,18 @@ static int recover_locked(struct recovery *recovery, struct tank_err *err)
 		part->format = tank_partition_choose_format(part, recovery->config);
 	if (walk(recovery, err) || identify(recovery, err))
 		return -1;
+	pass_lost_offsets(recovery);
 	if (tail->problem || tail->is_missing)
 		return roll_past_damage(recovery, err);
 	if (!tail->has_segment)
-		return tank_active_start(active, part->format->first_offset, err);
+		return tank_active_start(active, TANK_MAX(tail->unused, part->format->first_offset),
+					 err);
+	/* A roll was cut short after it had closed the newest segment. */
+	if (tail->segment.next) {
+		active->hint.mark.dropped_first = tail->segment.next;
+		active->hint.mark.dropped_next = tail->unused;
+		return tank_active_start(active, tail->segment.next, err);
+	}
 	return mend_tail(recovery, err) ? -1 : settle(recovery, err);
 }
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
+#include "format/segments.h"
 
 int tank_summarize_segment(const struct tank_partition *part, size_t index, int64_t log_end,
 			   struct tank_summary *out, struct tank_err *err)
@@ -16,10 +16,12 @@ int tank_summarize_segment(const struct tank_partition *part, size_t index, int6
 			       tank_fail(err, errno, "%s/%s: stat", part->dir.path, segment->name);
 	*out = (struct tank_summary){
 		.start = segment->base,
-		.end = index + 1 < part->segments.count ? segment[1].base : log_end,
+		.end = segment->next			? segment->next :
+		       index + 1 < part->segments.count ? segment[1].base :
+							  log_end,
 		.bytes = st.st_size,
 		.segments = 1,
-		.appended = st.st_size ? tank_timespec_ms(st.st_mtim) : 0,
+		.appended = st.st_size ? tank_segment_appended(segment, &st) : 0,
 		.format = part->format,
 	};
 	return 1;

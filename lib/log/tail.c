@@ -42,7 +42,9 @@ static bool holds_other_batch(const struct tank_format *format, int fd, struct t
 	tank_scan_start(&scan, format, fd, at);
 	bool is_other = tank_scan_peek(&scan, &batch) == TANK_SCAN_BATCH &&
 			batch.checksum != checksum &&
-			tank_scan_try(&scan, at.position, batch.last, &batch) == TANK_SCAN_BATCH;
+			tank_scan_try(&scan, at.position,
+				      format->has_implicit_offsets ? batch.first : batch.last,
+				      &batch) == TANK_SCAN_BATCH;
 	tank_scan_free(&scan);
 	return is_other;
 }
@@ -108,28 +110,44 @@ static void note_seen(struct tank_tail *tail, const struct tank_batch *batch)
 		tail->unused = TANK_MAX(tail->unused, batch->last + 1);
 }
 
-static enum tank_scan_result pass_bad_bytes(struct tank_tail *tail, struct tank_scan *scan,
-					    bool *is_torn)
+/* With implicit offsets no search can show that batches follow, so it asks how a write tears. */
+static bool looks_torn(struct tank_scan *scan, const char *problem)
+{
+	return !scan->format->has_implicit_offsets || problem == tank_cut_short ||
+	       tank_scan_rest_is_zero(scan) == 1;
+}
+
+static enum tank_scan_result pass_bad_bytes(const struct tank_dir *dir, struct tank_tail *tail,
+					    struct tank_scan *scan, bool *is_torn)
 {
 	struct tank_place at = scan->at;
 	const char *problem = scan->problem;
 	struct tank_batch batch;
 
-	*is_torn |= tail->has_hint && at.position >= tail->hint.mark.at.position;
+	/* A broker, which keeps no hint, may have written and acknowledged what lies past ours. */
+	bool is_ours = tail->has_hint && (!scan->format->has_implicit_offsets ||
+					  at.position < tail->hint.end.at.position);
+
+	*is_torn |= is_ours && at.position >= tail->hint.mark.at.position;
 	if (tank_scan_peek(scan, &batch) == TANK_SCAN_BATCH && batch.first == at.offset &&
 	    batch.last - batch.first == batch.count - 1) {
 		note_seen(tail, &batch);
 		if (*is_torn && (int64_t)batch.size > tail->size - at.position)
 			return TANK_SCAN_END; /* being written, or cut: nothing can follow it */
 	}
-	enum tank_scan_result result = tank_scan_resync(scan);
-	if (!*is_torn && (tail->has_hint || result == TANK_SCAN_BATCH))
-		note_damage(tail, at, problem);
+	enum tank_scan_result result = tank_index_resync(scan, dir, tail->segment.base);
+	if (*is_torn || (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next &&
+			 looks_torn(scan, problem)))
+		return result;
+	note_damage(tail, at, result == TANK_SCAN_BATCH ? scan->problem : problem);
+	if (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next)
+		tail->is_end_hidden = true;
 	return result;
 }
 
-static enum tank_scan_result walk_batches(struct tank_tail *tail, struct tank_scan *scan,
-					  tank_batch_visitor *visit, void *context)
+static enum tank_scan_result walk_batches(const struct tank_dir *dir, struct tank_tail *tail,
+					  struct tank_scan *scan, tank_batch_visitor *visit,
+					  void *context)
 {
 	enum tank_scan_result result = TANK_SCAN_BATCH;
 	struct tank_batch batch;
@@ -138,13 +156,15 @@ static enum tank_scan_result walk_batches(struct tank_tail *tail, struct tank_sc
 	tail->whole = scan->at;
 	if (tail->has_hint)
 		scan->bound = tail->hint.end.at;
+	else if (tail->segment.next)
+		scan->bound = (struct tank_place){ INT64_MAX, tail->segment.next };
 	/* The size bounds the walk, so that it does not chase a running writer. */
 	while (result == TANK_SCAN_BATCH && scan->at.position < tail->size) {
 		int64_t position = scan->at.position;
 
 		result = tank_scan_next(scan, &batch);
 		if (result == TANK_SCAN_BAD) {
-			result = pass_bad_bytes(tail, scan, &is_torn);
+			result = pass_bad_bytes(dir, tail, scan, &is_torn);
 		} else if (result == TANK_SCAN_BATCH && is_torn) {
 			note_seen(tail, &batch);
 		} else if (result == TANK_SCAN_BATCH) {
@@ -162,17 +182,22 @@ int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
 {
 	const struct tank_hint *hint = &tail->hint;
 
-	if (tail->has_segment && walk_batches(tail, scan, visit, context) == TANK_SCAN_ERROR)
+	if (tail->has_segment &&
+	    walk_batches(&part->dir, tail, scan, visit, context) == TANK_SCAN_ERROR)
 		return tank_partition_fail_read(part, tail->segment.name, err);
 	if (tail->has_hint && tail->whole.position < hint->mark.at.position)
 		note_damage(tail, tail->whole, "the segment ends before its synced mark");
+	if (tail->whole.offset < tail->segment.next)
+		note_damage(tail, tail->whole, "the segment ends before the offset in its name");
 	if (tail->is_hint_whole &&
 	    (!tail->has_segment || hint->end.segment.base > tail->segment.base))
 		tail->is_missing =
 			is_same_dir(part, hint) ||
 			(tail->has_segment && hint->end.segment.base == tail->whole.offset);
 
-	tail->end = tail->whole.offset;
+	tail->end = TANK_MAX(tail->whole.offset, tail->segment.next);
+	if (tail->is_end_hidden)
+		tail->end = TANK_MAX(tail->unused, tail->end + 1);
 	if (tail->has_hint || tail->is_missing) {
 		tail->end = TANK_MAX(tail->end, hint->mark.at.offset);
 		tail->unused = TANK_MAX(tail->unused, hint->end.at.offset);

@@ -3,7 +3,8 @@
  *
  *   - Bad bytes at or past the hint's mark were never acknowledged. They are a torn tail.
  *   - Bad or missing bytes below the mark are damage.
- *   - With no hint that fits, bad bytes are damage when a valid batch follows them.
+ *   - With no hint that fits, bad bytes are damage when a valid batch follows them. In a format
+ *     that cannot be searched they also are unless they are zeros or a batch that is cut short.
  *
  * Nothing here writes or locks.
  */
@@ -25,6 +26,7 @@ struct tank_tail {
 	int64_t start, end;	 /* the log's offsets; damage may hide some of those between */
 	int64_t unused;		 /* above every offset that anyone may have seen */
 	bool is_missing;	 /* the hint names a newer segment, which is gone */
+	bool is_end_hidden;	 /* by damage; `end` is then a lower bound */
 	const char *problem;	 /* of the first damage, or NULL */
 	struct tank_place damage;
 };

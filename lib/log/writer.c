@@ -236,7 +236,10 @@ static struct tank_lane *queue_lane(struct tank_writer *writer, int number, stru
 	if (tank_topic_check_partition(&writer->topic, number, err))
 		return NULL;
 	lane = lane ? lane : new_lane(writer, number);
-	if (lane && configure_lane(writer, lane, err))
+	if (lane &&
+	    (configure_lane(writer, lane, err) ||
+	     tank_format_check_codec(lane->format,
+				     (enum tank_codec)lane->config.values[TANK_COMPRESSION], err)))
 		return NULL;
 	slot = lane ? tank_array_add(&writer->queue) : NULL;
 	if (!slot) {
@@ -274,6 +277,8 @@ static inline int put(struct tank_writer *writer, const struct tank_record *reco
 	if (size > lane->record_limit)
 		return tank_fail(err, 0, "a record of %zu bytes is over message.max.bytes (%zu)",
 				 size, lane->record_limit);
+	if (tank_format_check_record(lane->format, record, err))
+		return -1;
 	size += RECORD_OVERHEAD;
 	if (lane->is_building && tank_builder_size(&lane->builder) + size > lane->batch_limit &&
 	    tank_lane_seal(lane, &writer->scratch, err))

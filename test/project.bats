@@ -139,3 +139,12 @@ libraries_of() {
 		assert_line --regexp 'GNU_STACK.* RW  '
 	done
 }
+
+@test "the runner counts a skipped unit test as skipped, and one that dies as failed" {
+	stand_in skips 'printf "ok 1 - one\\nnot ok 2 # SKIP two\\n"'
+	stand_in dies 'echo "ok 1 - one"; exit 9'
+	expect 0 "$ROOT/test/run" skips
+	assert_equal "${lines[-1]}" '1 passed, 0 failed, 1 skipped'
+	expect 1 "$ROOT/test/run" skips dies
+	assert_equal "${lines[-1]}" '2 passed, 1 failed, 1 skipped'
+}

@@ -153,6 +153,27 @@ sizes() {
 	prints $'a\nb' tank-cat t
 }
 
+@test "append: -J takes whole numbers as other tools respell them" {
+	printf '{"payload":"","ts":%s,"partition":0.0}\n' 1700000000001.0 '"1700000000002"' |
+		tank-append t -J --keep-partition
+	prints '1700000000001 1700000000002 ' tank-cat t -F '%T '
+}
+
+@test "append: JSON that is not one object a line is refused with the way out" {
+	for option in -J --key-field=id; do
+		refuses 1 "jq -c '\.\[\]'" tank-append t $option <<<'[{"payload":"a"}]'
+		refuses 1 'jq -c \. ' tank-append t $option <<<$'{\n"payload":"a"\n}'
+		refuses 1 'CR alone' tank-append t $option <<<$'{"payload":"a"}\r{"payload":"b"}'
+	done
+}
+
+@test "append: the topic's own segment is refused as input" {
+	tank-append t -m a
+	echo b >first
+	refuses 1 'segment of the topic itself; 0 records' tank-append t first "$(segments t)"
+	tank-append --create other --whole "$(segments t)"
+}
+
 @test "append: a bad envelope stops it there, with the line and the count" {
 	count=0
 	for bad in 'text' '[]' '{}' '{"payload":"a"' '{"payload":"a"} x' '{"payload":1}' \

@@ -76,6 +76,21 @@ log.roll.secs 1week default' shown t -p 1 flush.secs flush.messages log.roll.sec
 	prints $'4\nZSTD\n5' tank-config t --value flush.secs compression.type log.roll.secs
 }
 
+@test "config: a value may stand in quotes, which a change keeps" {
+	printf '%s\n' 'flush.secs = "1" # why' "compression.type='lz4'" >"$CONFIG"
+	prints $'1\nlz4' tank-config t --value flush.secs compression.type
+	tank-config t flush.secs=2
+	prints 'flush.secs = "2" # why' head -n 1 "$CONFIG"
+}
+
+@test "config: a link to a shared file is read, and never replaced or written through" {
+	echo flush.secs=1 >shared
+	ln -sf "$WORK/shared" "$CONFIG"
+	refuses 1 'symbolic link' tank-config t flush.secs=2
+	prints 1 tank-config t --value flush.secs
+	assert [ -L "$CONFIG" ]
+}
+
 @test "config: UTF-16 is refused by name" {
 	for encoding in UTF-16 UTF-16LE UTF-16BE; do
 		echo flush.secs=1 | iconv -t $encoding >"$CONFIG"

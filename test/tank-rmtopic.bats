@@ -31,7 +31,8 @@ load helpers/common
 }
 
 @test "rmtopic: refuses a numbered directory of files that only resemble segments" {
-	for name in 2024-catalog.pdf 1-blog-post.md 01_index.html 2024-01-05.log 1.logic; do
+	for name in 2024-catalog.pdf 1-blog-post.md 01_index.html 2024-01-05.log 1.logic \
+		configuration.odt .git; do
 		mkdir -p "$TANK_DIR/site/0"
 		touch "$TANK_DIR/site/0/$name"
 		refuses 1 "$name" tank-rmtopic site

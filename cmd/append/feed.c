@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/stop.h"
 #include "cli/progress.h"
+#include "format/format.h"
 
 /* A record's tag is its input's number above its line's. */
 #define LINE_BITS 44
@@ -42,6 +45,20 @@ int tank_feed_check_inputs(const struct tank_feed *feed, struct tank_err *err)
 			return tank_fail(err, EISDIR, "%s", path);
 	}
 	return 0;
+}
+
+/* A glob such as *.log can catch one, and it would grow as it is read until the disk is full. */
+static bool is_own_segment(const struct tank_topic *topic, const char *path)
+{
+	char *real = is_standard_input(path) ? NULL : realpath(path, NULL);
+	struct tank_segment segment;
+	struct stat st;
+	bool is_own = real && tank_format_of_file(strrchr(real, '/') + 1, &segment) &&
+		      stat(dirname(dirname(real)), &st) == 0 && st.st_dev == topic->device &&
+		      st.st_ino == topic->inode;
+
+	free(real);
+	return is_own;
 }
 
 static int fail_at_line(const struct tank_feed *feed, int64_t line, struct tank_err *err)
@@ -166,6 +183,10 @@ static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
 
 int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err)
 {
+	for (int i = 0; i < feed->path_count; i++)
+		if (is_own_segment(tank_writer_topic(feed->writer), feed->paths[i]))
+			return tank_fail(err, 0, "%s: is a segment of the topic itself",
+					 feed->paths[i]);
 	for (; feed->input < feed->path_count; feed->input++) {
 		const char *path = feed->paths[feed->input];
 		/* O_NONBLOCK: a FIFO with no writer yet must not hold back the records already

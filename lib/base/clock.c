@@ -120,7 +120,7 @@ static bool parse_epoch(const char *at, int64_t *out)
 	int64_t seconds = 0;
 	int digits = 0;
 
-	for (; isdigit((unsigned char)*at) && digits < 15; at++, digits++)
+	for (; isdigit((unsigned char)*at) && digits < 12; at++, digits++)
 		seconds = seconds * 10 + (*at - '0');
 	*out = seconds * 1000 + take_milliseconds(&at);
 	return digits && !*at;
@@ -155,6 +155,12 @@ int tank_parse_time(const char *text, int64_t now, int64_t *out, struct tank_err
 		*out = now;
 		return 0;
 	}
+	/* Copied from %T or an envelope; as seconds it would be thousands of years away. */
+	if (*text == '@' && strspn(text + 1, "0123456789") == 13 && !text[14])
+		return tank_fail_as(
+			err, TANK_USAGE,
+			"'%s' looks like milliseconds: write the seconds, as in %.11s.%s", text,
+			text, text + 11);
 	if (*text == '@' ? parse_epoch(text + 1, out) : parse_calendar(text, out))
 		return 0;
 	if (isdigit((unsigned char)*text) && !strpbrk(text, "-:/"))

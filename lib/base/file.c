@@ -170,9 +170,13 @@ int tank_file_edit(const struct tank_dir *dir, const char *name, struct tank_byt
 		   struct tank_err *err)
 {
 	struct stat old;
-	bool exists =
-		fstatat(dir->fd, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode);
+	bool exists = fstatat(dir->fd, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
 
+	/* Replacing the link would quietly cut it off from the file that others share. */
+	if (exists && S_ISLNK(old.st_mode))
+		return tank_fail(err, 0,
+				 "%s/%s: is a symbolic link; edit the file that it leads to",
+				 dir->path, name);
 	return replace(dir, name, contents, exists ? &old : NULL, err);
 }
 

@@ -169,8 +169,10 @@ int tank_topic_configure(const struct tank_topic *topic, int partition,
 
 static bool is_bookkeeping(const char *name)
 {
-	/* The prefix also lets an editor's config~ or config.bak pass. */
-	return *name == '.' || starts_with(name, TANK_CONFIG_FILE);
+	if (*name == '.')
+		return strcmp(name, ".git") != 0;
+	/* An editor's config~ or config.bak passes too. */
+	return starts_with(name, TANK_CONFIG_FILE) && strchr(".~", name[strlen(TANK_CONFIG_FILE)]);
 }
 
 static int fail_stranger(const struct tank_dir *dir, const char *name, struct tank_err *err)

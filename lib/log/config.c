@@ -162,6 +162,14 @@ void tank_config_defaults(struct tank_config *config, struct tank_spellings *spe
 	}
 }
 
+static struct tank_bytes unquote(struct tank_bytes text)
+{
+	if (text.len < 2 || text.data[0] != text.data[text.len - 1] ||
+	    (text.data[0] != '"' && text.data[0] != '\''))
+		return text;
+	return (struct tank_bytes){ text.data + 1, text.len - 2 };
+}
+
 bool tank_config_next_line(struct tank_bytes *rest, struct tank_config_line *out)
 {
 	const uint8_t *at = rest->data;
@@ -186,8 +194,8 @@ bool tank_config_next_line(struct tank_bytes *rest, struct tank_config_line *out
 		size_t before = (size_t)(equals - setting.data);
 
 		out->name = tank_text_trim((struct tank_bytes){ setting.data, before });
-		out->value =
-			tank_text_trim((struct tank_bytes){ equals + 1, setting.len - before - 1 });
+		out->value = unquote(tank_text_trim(
+			(struct tank_bytes){ equals + 1, setting.len - before - 1 }));
 	}
 	return true;
 }

@@ -61,7 +61,10 @@ static void rewrite_line(const struct tank_config_line *line, const char *value,
 	add_between(out, start,
 		    line->value.data ? line->value.data : line->name.data + line->name.len);
 	tank_buf_printf(out, "%s%s", line->value.data ? "" : "=", value);
-	add_between(out, line->setting.data + line->setting.len, end);
+	add_between(out,
+		    line->value.data ? line->value.data + line->value.len :
+				       line->setting.data + line->setting.len,
+		    end);
 }
 
 /* Returns whether the text had the key. */

@@ -185,6 +185,7 @@ static int read_headers(struct parser *parser, struct tank_bytes *out, struct ta
 	return storage->headers.failed ? tank_fail_memory(err) : 0;
 }
 
+/* Also as other tools pass it on: 12.0 from those that have only floats, "12" from protobuf's. */
 static int read_integer(const struct parser *parser, enum member member, int64_t min, int64_t max,
 			int64_t *out, struct tank_err *err)
 {
@@ -195,9 +196,12 @@ static int read_integer(const struct parser *parser, enum member member, int64_t
 		return 0;
 	snprintf(digits, sizeof digits, "%.*s", (int)TANK_MIN(value->text.len, sizeof digits),
 		 value->text.data);
-	if (value->type != TANK_JSON_NUMBER || tank_parse_int(digits, min, max, out, err))
-		return tank_fail(err, 0, "\"%s\" is not a whole number in range",
-				 member_names[member]);
+	char *point = strchr(digits, '.');
+	if (point && !point[1 + strspn(point + 1, "0")])
+		*point = 0;
+	if (value->text.len >= sizeof digits || tank_parse_int(digits, min, max, out, err))
+		return tank_fail(err, 0, "\"%s\" is not a whole number %s", member_names[member],
+				 member == TS ? "of milliseconds" : "in range");
 	return 0;
 }
 

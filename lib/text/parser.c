@@ -29,6 +29,21 @@ int tank_parser_check_start(const struct tank_parser *parser, struct tank_bytes 
 		       0;
 }
 
+/* Names what a line that was refused most likely is. */
+static int fail_json(struct tank_bytes line, struct tank_err *err)
+{
+	line = tank_text_trim(tank_text_skip_bom(line));
+	if (!line.len)
+		return -1;
+	if (line.data[0] == '[')
+		tank_err_append(err, "; jq -c '.[]' makes lines of an array");
+	else if (line.len == 1 && line.data[0] == '{')
+		tank_err_append(err, "; jq -c . puts each object on one line");
+	else if (memmem(line.data, line.len, "}\r{", 3))
+		tank_err_append(err, "; its lines end with CR alone, which tr '\\r' '\\n' mends");
+	return -1;
+}
+
 static int open_envelope(struct tank_parser *parser, struct tank_bytes line,
 			 struct tank_record *out, int *partition, struct tank_err *err)
 {
@@ -36,7 +51,7 @@ static int open_envelope(struct tank_parser *parser, struct tank_bytes line,
 	int theirs;
 
 	if (tank_envelope_parse(tank_text_skip_bom(line), &parser->storage, out, &theirs, err))
-		return -1;
+		return fail_json(line, err);
 	if (parser->keeps_partition && theirs < 0)
 		return tank_fail(err, 0, "the envelope has no \"partition\" to keep");
 	if (parser->keeps_partition)
@@ -74,8 +89,10 @@ static int take_key_field(struct tank_parser *parser, struct tank_record *record
 		return 0;
 	int found =
 		tank_json_find(tank_text_skip_bom(record->value), parser->key_field, &field, err);
-	if (found < 0)
-		return tank_fail_in(err, "--key-field");
+	if (found < 0) {
+		tank_err_prefix(err, "--key-field");
+		return fail_json(record->value, err);
+	}
 	if (found && field.type != TANK_JSON_NULL)
 		record->key = tank_json_unescape(&field, &parser->storage.key);
 	return parser->storage.key.failed ? tank_fail_memory(err) : 0;

@@ -129,6 +129,8 @@ static void what_is_malformed_or_ambiguous_is_refused(void **state)
 		"@",
 		"@-1",
 		"@1x",
+		"@1709208000000",
+		"@1709208000000000",
 		"@1.",
 		"@9999999999999999",
 		"20240229",

@@ -5,12 +5,30 @@ An area is a module in areas/ with a function `measure(bench)` that yields resul
 import argparse
 import importlib
 import pkgutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import report
-from harness import Bench, BenchError
+from harness import Bench, BenchError, Unavailable
+
+
+def measure(area: str, home: Path, records: int) -> bool:
+    """An area that cannot run does not stop the others."""
+    passed = True
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=home) as scratch:
+        bench = Bench(home.parent / "bin", home, Path(scratch), records)
+        try:
+            for result in importlib.import_module(f"areas.{area}").measure(bench):
+                report.print_row(result)
+                passed &= not result.is_missed
+        except Unavailable as reason:
+            print(f"{area}: not measured: {reason}", flush=True)
+        except (BenchError, OSError) as error:
+            print(f"make bench: {area}: {error}", file=sys.stderr)
+            return False
+    return passed
 
 
 def main() -> int:
@@ -30,17 +48,12 @@ def main() -> int:
     home = options.build.resolve() / "bench"
     home.mkdir(parents=True, exist_ok=True)
     report.print_heading(home, options.records)
-    missed = 0
-    for area in options.only or areas:
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=home) as scratch:
-            bench = Bench(home.parent / "bin", home, Path(scratch), options.records)
-            for result in importlib.import_module(f"areas.{area}").measure(bench):
-                report.print_row(result)
-                missed += result.is_missed
-    return 1 if missed else 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch is removed
+    passed = [measure(area, home, options.records) for area in options.only or areas]
+    return 0 if all(passed) else 1
 
 
 try:
     sys.exit(main())
-except (BenchError, OSError) as error:
-    sys.exit(f"make bench: {error}")
+except KeyboardInterrupt:
+    sys.exit("make bench: interrupted")

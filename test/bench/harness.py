@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Union
+from typing import Literal, Union
 
 Command = Sequence[Union[str, Path]]
 
@@ -20,6 +20,10 @@ SHORT_PAIRS = 301  # for a job that is mostly the start of a process
 
 class BenchError(Exception):
     """A job failed, or did something other than what is being measured."""
+
+
+class Unavailable(Exception):
+    """An area needs a program that this machine lacks. It is passed over, with this reason."""
 
 
 def nothing() -> None:
@@ -47,13 +51,16 @@ class Goal:
 
 @dataclass(frozen=True)
 class Result:
+    """Two costs, where lower is better. They are times unless `unit` says "bytes"."""
+
     job: str
     against: str
-    seconds: float
-    their_seconds: float
+    ours: float
+    theirs: float
     ratio: float
     peak_bytes: int
     goal: Goal
+    unit: Literal["seconds", "bytes"] = "seconds"
 
     @property
     def is_missed(self) -> bool:

@@ -20,8 +20,10 @@ def print_heading(directory: Path, records: int) -> None:
     print(ROW.format("JOB", "AGAINST", "OURS", "THEIRS", "RATIO", "MUST", "AIM", "PEAK", "VERDICT"))
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.{2 if seconds < 0.01 else 0}f}ms"
+def amount(value: float, unit: str) -> str:
+    if unit == "bytes":
+        return f"{value / MB:.1f}MB"
+    return f"{value * 1000:.{2 if value < 0.01 else 0}f}ms"
 
 
 def limit(ratio: Union[float, None]) -> str:
@@ -33,7 +35,7 @@ def verdict(result: Result) -> str:
     if goal.must is None:
         return "reported"
     if result.is_missed:
-        return "MISSED: too slow" if result.ratio > goal.must else "MISSED: too large"
+        return "MISSED: ratio" if result.ratio > goal.must else "MISSED: peak"
     return "aim met" if goal.aim is not None and result.ratio <= goal.aim else "must met"
 
 
@@ -41,12 +43,12 @@ def print_row(result: Result) -> None:
     row = ROW.format(
         result.job,
         result.against,
-        duration(result.seconds),
-        duration(result.their_seconds),
+        amount(result.ours, result.unit),
+        amount(result.theirs, result.unit),
         f"{result.ratio:.2f}x",
         limit(result.goal.must),
         limit(result.goal.aim),
-        f"{result.peak_bytes / MB:.1f}MB",
+        amount(result.peak_bytes, "bytes"),
         verdict(result),
     )
     print(row, flush=True)

@@ -203,7 +203,8 @@ int tank_cli_option(const char **argument)
 			print_help();
 			exit(tank_cli_finish());
 		case 'V':
-			printf("%s %s\n", cli.command->name, TANK_VERSION);
+			printf("%s %s\n%s", cli.command->name, TANK_VERSION,
+			       cli.command->version_note ? cli.command->version_note : "");
 			exit(tank_cli_finish());
 		default:
 			return key;

@@ -20,6 +20,7 @@ struct tank_command {
 	const char *summary;
 	const struct tank_option *options; /* ends with a zeroed one; the common ones are added */
 	const char *example;
+	const char *version_note; /* whole lines that --version adds; may be NULL */
 };
 
 struct tank_cli {

@@ -1,132 +1,10 @@
 #include "text/json.h"
 
-#include <ctype.h>
-
-#include "base/endian.h"
 #include "base/unicode.h"
+#include "text/json_tokens.h"
+#include "text/json_vector.h"
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
-
-static const char escape_letters[] = "\"\\/bfnrt", escaped_bytes[] = "\"\\/\b\f\n\r\t";
-
-static inline const uint8_t *skip_space(const uint8_t *at, const uint8_t *end)
-{
-	while (at < end && *at <= ' ' && (*at == ' ' || *at == '\t' || *at == '\n' || *at == '\r'))
-		at++;
-	return at;
-}
-
-/* The next quote, backslash or control byte, looking at eight at a time. */
-static inline const uint8_t *skip_plain(const uint8_t *at, const uint8_t *end)
-{
-	for (; end - at >= 8; at += 8) {
-		uint64_t word = tank_get_le64(at);
-		uint64_t special = ((word ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
-				   ((word ^ EACH_BYTE('\\')) - EACH_BYTE(1)) |
-				   (word - EACH_BYTE(' '));
-
-		special &= ~word & EACH_BYTE(0x80);
-		if (special)
-			return at + __builtin_ctzll(special) / 8;
-	}
-	while (at < end && *at != '"' && *at != '\\' && *at >= ' ')
-		at++;
-	return at;
-}
-
-/* The value of \uXXXX at `at`, or -1. */
-static int32_t read_code_unit(const uint8_t *at, const uint8_t *end)
-{
-	int32_t unit = 0;
-
-	if (end - at < 6 || at[0] != '\\' || at[1] != 'u')
-		return -1;
-	for (int i = 2; i < 6; i++) {
-		if (!isxdigit(at[i]))
-			return -1;
-		unit = unit * 16 + (at[i] <= '9' ? at[i] - '0' : (at[i] | 0x20) - 'a' + 10);
-	}
-	return unit;
-}
-
-/* Each scan_ function starts at the thing's first byte and returns the one after it, or NULL. */
-
-static inline const uint8_t *scan_string(const uint8_t *at, const uint8_t *end,
-					 struct tank_json *out)
-{
-	const uint8_t *text = at + 1;
-
-	*out = (struct tank_json){ .type = TANK_JSON_STRING };
-	for (at = skip_plain(text, end); at < end && *at == '\\'; at = skip_plain(at, end)) {
-		out->has_escapes = true;
-		if (end - at >= 2 && at[1] && strchr(escape_letters, at[1]))
-			at += 2;
-		else if (read_code_unit(at, end) >= 0)
-			at += 6;
-		else
-			return NULL;
-	}
-	out->text = (struct tank_bytes){ text, (size_t)(at - text) };
-	return at < end && *at == '"' ? at + 1 : NULL;
-}
-
-static inline const uint8_t *scan_digits(const uint8_t *at, const uint8_t *end)
-{
-	const uint8_t *start = at;
-
-	while (at < end && *at >= '0' && *at <= '9')
-		at++;
-	return at > start ? at : NULL;
-}
-
-static inline const uint8_t *scan_number(const uint8_t *at, const uint8_t *end)
-{
-	at += *at == '-';
-	at = at < end && *at == '0' ? at + 1 : scan_digits(at, end);
-	if (at && at < end && *at == '.')
-		at = scan_digits(at + 1, end);
-	if (at && at < end && (*at | 0x20) == 'e')
-		at = scan_digits(at + 1 + (end - at > 1 && (at[1] == '+' || at[1] == '-')), end);
-	return at;
-}
-
-static inline const uint8_t *scan_word(const uint8_t *at, const uint8_t *end, const char *word)
-{
-	size_t len = strlen(word);
-
-	return (size_t)(end - at) >= len && memcmp(at, word, len) == 0 ? at + len : NULL;
-}
-
-static inline const uint8_t *scan_scalar(const uint8_t *at, const uint8_t *end,
-					 struct tank_json *out)
-{
-	const uint8_t *after;
-
-	if (*at == '"')
-		return scan_string(at, end, out);
-	*out = (struct tank_json){ .type = TANK_JSON_BOOLEAN };
-	if (*at == 't') {
-		after = scan_word(at, end, "true");
-	} else if (*at == 'f') {
-		after = scan_word(at, end, "false");
-	} else if (*at == 'n') {
-		out->type = TANK_JSON_NULL;
-		after = scan_word(at, end, "null");
-	} else {
-		out->type = TANK_JSON_NUMBER;
-		after = scan_number(at, end);
-	}
-	out->text = (struct tank_bytes){ at, after ? (size_t)(after - at) : 0 };
-	return after;
-}
-
-/* Passes a member's name and colon, and the space around them. */
-static inline const uint8_t *scan_name(const uint8_t *at, const uint8_t *end, struct tank_json *out)
-{
-	at = at < end && *at == '"' ? scan_string(at, end, out) : NULL;
-	at = at ? skip_space(at, end) : end;
-	return at < end && *at == ':' ? skip_space(at + 1, end) : NULL;
-}
+static const char escaped_bytes[] = "\"\\/\b\f\n\r\t"; /* as escape_letters */
 
 static bool is_opener(uint8_t byte)
 {
@@ -240,20 +118,56 @@ int tank_json_fail(const struct tank_json_walk *walk, struct tank_err *err)
 			 walk->at - walk->start + 1);
 }
 
-int tank_json_find(struct tank_bytes document, struct tank_bytes name, struct tank_json *out,
-		   struct tank_err *err)
+/* The value of the valid member that starts at `at`; none for NULL. */
+static void take_member(const uint8_t *at, const uint8_t *end, struct tank_json *value)
+{
+	struct tank_json name;
+
+	at = at ? scan_name(at, end, &name) : NULL;
+	if (!at || !scan_value(at, end, TANK_JSON_MAX_DEPTH, value))
+		*value = (struct tank_json){ 0 };
+}
+
+static int pick_by_walking(struct tank_bytes document, const struct tank_bytes *names, size_t count,
+			   struct tank_json *values, struct tank_err *err)
 {
 	struct tank_json member = { 0 }, value;
 	struct tank_json_walk walk;
-	int rc = -1, found = 0;
+	int rc = -1;
 
+	memset(values, 0, count * sizeof *values);
 	if (tank_json_enter(&walk, document, TANK_JSON_OBJECT))
 		while ((rc = tank_json_next(&walk, &member, &value)) > 0)
-			if (tank_json_equals(&member, name)) {
-				*out = value;
-				found = 1;
-			}
-	return rc < 0 ? tank_json_fail(&walk, err) : found;
+			for (size_t i = 0; i < count; i++)
+				if (tank_json_equals(&member, names[i]))
+					values[i] = value;
+	return rc < 0 && err ? tank_json_fail(&walk, err) : rc;
+}
+
+int tank_json_pick(struct tank_bytes document, const struct tank_bytes *names, size_t count,
+		   struct tank_json *values, struct tank_err *err)
+{
+	struct tank_json_search search = { .names = names, .count = count };
+
+	/* The walk also takes what the vectors refuse, because it can say where the fault is. */
+	if (count > TANK_JSON_VECTOR_NAMES ||
+	    tank_json_vector_search(tank_json_vector_level(), document, &search) != TANK_JSON_FOUND)
+		return pick_by_walking(document, names, count, values, err);
+	for (size_t i = 0; i < count; i++)
+		take_member(search.members[i], document.data + document.len, &values[i]);
+	return 0;
+}
+
+int tank_json_find(struct tank_bytes document, struct tank_bytes name, struct tank_json *out,
+		   struct tank_err *err)
+{
+	struct tank_json value;
+
+	if (tank_json_pick(document, &name, 1, &value, err))
+		return -1;
+	if (tank_json_is_present(&value))
+		*out = value;
+	return tank_json_is_present(&value);
 }
 
 /* Takes one byte or one escape off a valid string, and returns how many bytes it stands for. */

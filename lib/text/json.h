@@ -46,6 +46,18 @@ bool tank_json_is_valid(struct tank_bytes document);
 int tank_json_find(struct tank_bytes document, struct tank_bytes name, struct tank_json *out,
 		   struct tank_err *err);
 
+/*
+ * The same for several names in one pass, with vector instructions where there are any. The value
+ * of a name that is not there is zeroed. Returns 0 or -1; err may be NULL.
+ */
+int tank_json_pick(struct tank_bytes document, const struct tank_bytes *names, size_t count,
+		   struct tank_json *values, struct tank_err *err);
+
+static inline bool tank_json_is_present(const struct tank_json *value)
+{
+	return value->text.data != NULL;
+}
+
 /* Compares a string, however it is escaped. */
 bool tank_json_equals(const struct tank_json *string, struct tank_bytes text);
 /* A string's bytes: its own text if it has no escapes, else the new contents of `storage`. */

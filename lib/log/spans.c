@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/state.h"
 
 #define BLOCK_SIZE (TANK_STATE_OVERHEAD + 5 * sizeof(int64_t))
 #define SPANS_FILE_MAX (64 * TANK_MIB)
+#define WORTH_PRUNING (64 * BLOCK_SIZE)
 
 static const struct tank_state_kind kind = { "TKSP", 1 };
 
@@ -52,6 +54,42 @@ int tank_spans_add(const struct tank_partition *part, const struct tank_end *end
 		rc = tank_fail(err, errno, "%s/" TANK_SPANS_FILE ": write", part->dir.path);
 	tank_buf_free(&block);
 	close(fd);
+	return rc;
+}
+
+/* In place: a reader that meets the file half moved finds fewer valid blocks, and no false one. */
+static int cut_front(const struct tank_partition *part, int64_t len, struct tank_err *err)
+{
+	int rc = 0, fd = tank_file_open(&part->dir, TANK_SPANS_FILE, TANK_WRITE, err);
+
+	if (fd < 0)
+		return -1;
+	int64_t rest = tank_file_size(fd) - len;
+	if (rest >= 0 && (tank_file_copy(fd, len, fd, 0, rest) || ftruncate(fd, rest)))
+		rc = tank_fail(err, errno, "%s/" TANK_SPANS_FILE ": write", part->dir.path);
+	close(fd);
+	return rc;
+}
+
+int tank_spans_prune(const struct tank_partition *part, int64_t start, struct tank_err *err)
+{
+	struct tank_buf file = { 0 };
+	struct tank_hint hint;
+	struct tank_span span;
+	size_t stale = 0;
+
+	if (tank_hint_load(part, &hint) &&
+	    tank_file_read(&part->dir, TANK_SPANS_FILE, SPANS_FILE_MAX, &file, err) == 0)
+		while (stale + BLOCK_SIZE <= file.len &&
+		       (!decode(file.data + stale, hint.end.log_id, &span) || span.next <= start))
+			stale += BLOCK_SIZE;
+	tank_buf_free(&file);
+	if (stale < WORTH_PRUNING)
+		return 0;
+	if (tank_lock_dir(&part->dir, err))
+		return -1;
+	int rc = cut_front(part, (int64_t)stale, err);
+	tank_unlock_dir(&part->dir);
 	return rc;
 }
 

@@ -27,6 +27,8 @@ struct tank_spans {
 /* Records the segment that `end` describes. The caller holds the writers' lock. */
 int tank_spans_add(const struct tank_partition *part, const struct tank_end *end,
 		   struct tank_err *err);
+/* Forgets the spans below `start`, once they are many. It takes the writers' lock for a moment. */
+int tank_spans_prune(const struct tank_partition *part, int64_t start, struct tank_err *err);
 /* The spans of the hint's log in offset order, ending with the active segment's. */
 void tank_spans_load(const struct tank_partition *part, const struct tank_end *end,
 		     struct tank_spans *out);

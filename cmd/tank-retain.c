@@ -1,0 +1,115 @@
+#include "base/clock.h"
+#include "log/retain.h"
+#include "upkeep/job.h"
+
+enum {
+	MAX_AGE = UPKEEP_OWN_OPTIONS,
+	MAX_BYTES,
+	MAX_SEGMENTS,
+	BEFORE_OFFSET,
+	FORCE
+};
+
+static const struct tank_option options[] = {
+	UPKEEP_OPTIONS,
+	{ MAX_AGE, "max-age", "DURATION", "in place of log.retention.secs" },
+	{ MAX_BYTES, "max-bytes", "SIZE", "in place of log.retention.bytes" },
+	{ MAX_SEGMENTS, "max-segments", "N", "in place of retention.segments.count" },
+	{ BEFORE_OFFSET, "before-offset", "N", "with -p, also remove whole segments below N" },
+	{ FORCE, "force", NULL, "allow those with --all, and a future --now" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-retain",
+	.usage = "[OPTION]... TOPIC...\n[OPTION]... --all",
+	.summary = "Remove the oldest segments of topics that are over their limits.",
+	.options = options,
+	.example = "tank-retain --all\ntank-retain logs --max-age 2days -n",
+};
+
+struct retain {
+	struct upkeep_job job;
+	struct tank_retention retention;
+	bool is_replaced[TANK_KEY_COUNT];
+	int64_t limits[TANK_KEY_COUNT];
+	bool has_before_offset, force;
+};
+
+static void replace_limit(struct retain *retain, enum tank_key key, int64_t limit)
+{
+	retain->limits[key] = limit;
+	retain->is_replaced[key] = retain->job.needs_policy = true;
+}
+
+static void take_option(struct retain *retain, int key, const char *argument)
+{
+	switch (key) {
+	case MAX_AGE:
+		replace_limit(retain, TANK_RETENTION_MS, tank_cli_duration());
+		break;
+	case MAX_BYTES:
+		replace_limit(retain, TANK_RETENTION_BYTES, tank_cli_size());
+		break;
+	case MAX_SEGMENTS:
+		replace_limit(retain, TANK_RETENTION_SEGMENTS, tank_cli_int(0, INT64_MAX));
+		break;
+	case BEFORE_OFFSET:
+		retain->retention.before_offset = tank_cli_int(0, INT64_MAX);
+		retain->has_before_offset = retain->job.needs_policy = true;
+		break;
+	case FORCE:
+		retain->force = true;
+		break;
+	default:
+		upkeep_take_option(&retain->job, key, argument);
+	}
+}
+
+static bool is_one_partition(const struct tank_partition_set *set)
+{
+	for (int number = 0; number < set->highest; number++)
+		if (tank_partition_set_has(set, number))
+			return false;
+	return set->is_some;
+}
+
+static void check_options(const struct retain *retain)
+{
+	const struct upkeep_job *job = &retain->job;
+
+	if (retain->has_before_offset && !is_one_partition(&job->partitions))
+		tank_cli_usage_error("--before-offset needs -p with one partition");
+	if (retain->force || job->is_dry)
+		return;
+	if (job->all && job->needs_policy)
+		tank_cli_usage_error("that would put one limit on every topic; "
+				     "try it with -n, then add --force");
+	if (job->has_now && job->now > tank_now())
+		tank_cli_usage_error("--now is in the future, which would remove records early; "
+				     "try it with -n, then add --force");
+}
+
+static int maintain(void *context, struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	const struct retain *retain = context;
+
+	for (int key = 0; key < TANK_KEY_COUNT; key++)
+		if (retain->is_replaced[key])
+			upkeep->config.values[key] = retain->limits[key];
+	return tank_retain(upkeep, &retain->retention, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct retain retain = {
+		.job = { .policy = TANK_POLICY_DELETE, .maintain = maintain, .context = &retain },
+	};
+	const char *argument;
+
+	tank_cli_start(&command, argc, argv);
+	for (int key; (key = tank_cli_option(&argument));)
+		take_option(&retain, key, argument);
+	check_options(&retain);
+	return upkeep_run(&retain.job);
+}

@@ -1,0 +1,199 @@
+#include "upkeep/job.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "cli/progress.h"
+
+static const struct tank_column columns[] = {
+	{ "TOPIC", "topic", false },
+	{ "PART", "partition", true },
+	{ NULL, "file", false },
+	{ "START", "start", true },
+	{ "END", "end", true },
+	{ "BYTES", "bytes", true },
+	{ NULL, "appended", false },
+	{ "ACTION", "action", false },
+	{ NULL, "dropped", false },
+	{ "REASON", "reason", false },
+	{ 0 },
+};
+
+static const char *const action_names[] = {
+	[TANK_KEEP] = "keep",	    [TANK_ROLL] = "roll",   [TANK_REMOVE] = "remove",
+	[TANK_REWRITE] = "rewrite", [TANK_MERGE] = "merge",
+};
+
+void upkeep_take_option(struct upkeep_job *job, int key, const char *argument)
+{
+	struct tank_err err;
+
+	switch (key) {
+	case UPKEEP_ALL:
+		job->all = true;
+		break;
+	case 'p':
+		tank_cli_check_option(tank_partition_set_parse(&job->partitions, argument, &err),
+				      &err);
+		break;
+	case 'n':
+		job->is_dry = true;
+		break;
+	case 'J':
+		job->table.is_json = true;
+		break;
+	default:
+		job->now = tank_cli_time();
+		job->has_now = true;
+	}
+}
+
+static void show_step(void *context, const struct tank_partition *part,
+		      const struct tank_step *step)
+{
+	struct upkeep_job *job = context;
+	const struct tank_extent *segment = step->segment;
+	struct tank_table *table = &job->table;
+
+	if (!job->is_dry && !table->is_json) {
+		tank_explain("%s/%s: %s: %s", part->dir.path, segment->file.name,
+			     action_names[step->action], step->reason);
+		return;
+	}
+	tank_table_text(table, part->topic->name);
+	tank_table_int(table, part->number);
+	tank_table_text(table, segment->file.name);
+	tank_table_int(table, segment->file.base);
+	tank_table_int(table, segment->next);
+	tank_table_size(table, segment->size);
+	tank_table_time(table, segment->appended);
+	tank_table_text(table, action_names[step->action]);
+	tank_table_int(table, step->dropped);
+	tank_table_text(table, step->reason);
+}
+
+/* Returns 1 when done, 0 for a partition with another policy, or -1. */
+static int visit_partition(struct upkeep_job *job, struct tank_partition *part,
+			   const struct tank_config *of_topic, struct tank_err *err)
+{
+	const struct tank_upkeep_options options = {
+		.now = job->has_now ? job->now : tank_now(),
+		.is_dry = job->is_dry,
+		.on_step = show_step,
+		.on_progress = tank_progress,
+		.context = job,
+	};
+	struct tank_config config;
+	struct tank_upkeep upkeep;
+
+	if (tank_partition_config(part, of_topic, TANK_REFUSE_UNKNOWN, &config, err))
+		return -1;
+	if (!(config.values[TANK_CLEANUP_POLICY] & job->policy))
+		return 0;
+	int failed = tank_upkeep_begin(&upkeep, part, &config, &options, err) ||
+		     job->maintain(job->context, &upkeep, err);
+	tank_upkeep_end(&upkeep);
+	/* A dry run holds no lock, so a real one may take a segment from under it. */
+	if (failed && job->is_dry && err->code == ENOENT)
+		tank_fail_as(err, TANK_BUSY, "%s: skipped: another run is maintaining it",
+			     part->dir.path);
+	return failed ? -1 : 1;
+}
+
+static int pass_over(const struct upkeep_job *job, const char *topic, struct tank_err *err)
+{
+	bool compacts = job->policy == TANK_POLICY_COMPACT;
+	const char *why = compacts ? "its log.cleanup.policy is delete, so it is not compacted" :
+				     "it is only compacted, so nothing in it expires";
+
+	if (job->needs_policy && !job->all)
+		return tank_fail_as(err, TANK_USAGE,
+				    "%s: %s; to change that: tank-config %s log.cleanup.policy=%s",
+				    topic, why, topic, compacts ? "compact" : "compact,delete");
+	if (job->is_dry && !job->all)
+		tank_cli_say("%s: %s", topic, why);
+	else
+		tank_explain("%s: %s", topic, why);
+	return 0;
+}
+
+static int visit_topic(struct upkeep_job *job, const struct tank_topic *topic, struct tank_err *err)
+{
+	struct tank_config config;
+	bool has_policy = false;
+
+	if (tank_partition_set_check(&job->partitions, topic, err) ||
+	    tank_topic_config(topic, TANK_REFUSE_UNKNOWN, &config, NULL, err))
+		return -1;
+	for (int number = 0; number < topic->partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+
+		if (!tank_partition_set_has(&job->partitions, number))
+			continue;
+		int rc = visit_partition(job, &part, &config, err);
+		tank_partition_close(&part);
+		has_policy |= rc != 0;
+		if (rc < 0 && !tank_topic_is_current(topic)) {
+			tank_fail(err, 0, "%s: the topic was removed or replaced", topic->name);
+			err->code = ENOENT;
+			return -1;
+		}
+		if (rc < 0 && err->code != EINTR)
+			tank_cli_report(err);
+		if (tank_stop_signal())
+			return 0;
+	}
+	return has_policy ? 0 : pass_over(job, topic->name, err);
+}
+
+static void visit_topics(struct upkeep_job *job, const struct tank_dir *root,
+			 const struct tank_names *names)
+{
+	struct tank_topic topic;
+	struct tank_err err;
+	size_t visited = 0;
+
+	for (size_t i = 0; i < names->count && !tank_stop_signal(); i++) {
+		bool is_branch = tank_topic_check_name(names->items[i], false, &err);
+
+		if (job->all && is_branch)
+			continue;
+		visited++;
+		/* With --all, a topic that is removed meanwhile needs no more upkeep. */
+		if ((tank_topic_open(root, names->items[i], &topic, &err) ||
+		     visit_topic(job, &topic, &err)) &&
+		    !(job->all && err.code == ENOENT))
+			tank_cli_report(&err);
+		tank_topic_close(&topic);
+	}
+	/* A crontab with the wrong TANK_DIR must not succeed for ever while the disk fills. */
+	if (!visited && !tank_stop_signal()) {
+		tank_fail(&err, 0, "%s: holds no topic; check --dir or TANK_DIR", root->path);
+		tank_cli_report(&err);
+	}
+}
+
+int upkeep_run(struct upkeep_job *job)
+{
+	struct tank_names names = { 0 };
+	struct tank_dir root;
+	struct tank_err err;
+
+	if (job->all == (tank_cli.operand_count > 0))
+		tank_cli_usage_error(job->all ? "give topics or --all, not both" :
+						"name a topic, or give --all");
+	job->table.columns = columns;
+	if (tank_root_open(tank_cli.dir, false, &root, &err))
+		tank_cli_die(&err);
+	tank_stop_catch();
+	if (tank_root_choose(&root, tank_cli.operands, tank_cli.operand_count, &names, &err))
+		tank_cli_report(&err);
+	else
+		visit_topics(job, &root, &names);
+	tank_table_finish(&job->table);
+	tank_names_free(&names);
+	tank_dir_close(&root);
+	tank_cli_die_if_stopped();
+	return tank_cli_finish();
+}

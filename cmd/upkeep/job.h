@@ -1,0 +1,42 @@
+/* What tank-retain and tank-compact have in common: options, the round of topics, the report. */
+#ifndef TANK_CMD_UPKEEP_JOB_H
+#define TANK_CMD_UPKEEP_JOB_H
+
+#include "cli/cli.h"
+#include "cli/table.h"
+#include "log/selection.h"
+#include "log/upkeep.h"
+
+enum {
+	UPKEEP_ALL = TANK_LONG_ONLY,
+	UPKEEP_NOW,
+	UPKEEP_OWN_OPTIONS, /* the first key that is free for a command */
+};
+
+/* clang-format off */
+#define UPKEEP_OPTIONS \
+	{ UPKEEP_ALL, "all", NULL, "every topic that has the policy" }, \
+	{ 'p', "partitions", "LIST", "only these partitions, such as 0,2-3" }, \
+	{ 'n', "dry-run", NULL, "change nothing; say what would happen and why" }, \
+	{ 'J', "json", NULL, "report on each segment in JSON Lines" }, \
+	{ UPKEEP_NOW, "now", "TIME", "decide as if it were TIME" }
+/* clang-format on */
+
+struct upkeep_job {
+	/* The command sets these. */
+	enum tank_policy policy;
+	int (*maintain)(void *context, struct tank_upkeep *upkeep, struct tank_err *err);
+	void *context;
+	bool needs_policy; /* naming a topic that lacks it is an error */
+
+	bool all, is_dry, has_now;
+	int64_t now;
+	struct tank_partition_set partitions;
+	struct tank_table table;
+};
+
+void upkeep_take_option(struct upkeep_job *job, int key, const char *argument);
+/* Maintains the chosen partitions one by one, and returns the exit status. */
+int upkeep_run(struct upkeep_job *job);
+
+#endif

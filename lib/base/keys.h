@@ -1,0 +1,48 @@
+/*
+ * A table from keys to small values, in bounded memory. It keeps a randomly seeded 128-bit hash in
+ * place of each key, so a key's length costs nothing and nobody can prepare two that collide.
+ */
+#ifndef TANK_BASE_KEYS_H
+#define TANK_BASE_KEYS_H
+
+#include "base/buf.h"
+
+struct tank_key_hash {
+	uint64_t low, high;
+};
+
+/* Zeroed is closed. The memory is reserved at once, and touched only as the table fills. */
+struct tank_keys {
+	uint64_t seed;
+	size_t count, capacity;
+	size_t entry_size;
+	uint8_t *entries; /* in the order of arrival: a hash, then its value */
+	/* 0, or an entry's number plus one in the low bits and some of its hash in the others. */
+	uint32_t *slots;
+	uint32_t number_mask;
+	size_t slot_count, slot_capacity;
+	size_t reserved;
+};
+
+/*
+ * Makes room for `most` keys, or for as many as fit in `memory` bytes, and at least a few. Values
+ * are aligned to 8 bytes if their size is a multiple of that, and otherwise to 4.
+ */
+int tank_keys_open(struct tank_keys *keys, size_t value_size, int64_t most, int64_t memory,
+		   struct tank_err *err);
+void tank_keys_close(struct tank_keys *keys);
+void tank_keys_clear(struct tank_keys *keys);
+
+/* It also starts to fetch the key's slot, so hash several keys before looking any of them up. */
+struct tank_key_hash tank_keys_hash(const struct tank_keys *keys, struct tank_bytes key);
+/* The key's value, or NULL. */
+void *tank_keys_find(const struct tank_keys *keys, struct tank_key_hash hash);
+/* The same, adding the key with a zeroed value if it is new. NULL when the table is full. */
+void *tank_keys_add(struct tank_keys *keys, struct tank_key_hash hash);
+
+static inline void *tank_keys_value(const struct tank_keys *keys, size_t number)
+{
+	return keys->entries + number * keys->entry_size + sizeof(struct tank_key_hash);
+}
+
+#endif

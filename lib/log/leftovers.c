@@ -1,0 +1,101 @@
+#include "log/leftovers.h"
+
+#include "log/walk.h"
+
+static bool has_indexes(const struct tank_partition *part, int64_t base)
+{
+	char name[TANK_FILE_NAME_SIZE];
+
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+		if (!part->format->indexes[kind].entry_size)
+			continue;
+		part->format->indexes[kind].name(base, name);
+		if (!tank_dir_has(&part->dir, name))
+			return false;
+	}
+	return true;
+}
+
+/* The offset after a segment's last batch. With an indexer it reads them all, and indexes them. */
+static int find_end(struct tank_walk *walk, const struct tank_extent *segment,
+		    struct tank_indexer *indexer, int64_t *end, struct tank_err *err)
+{
+	const struct tank_upkeep *upkeep = walk->upkeep;
+	int rc;
+
+	if (tank_walk_enter(walk, segment, err))
+		return -1;
+	if (!indexer)
+		tank_index_seek(&walk->scan, &upkeep->part->dir, segment->file.base, INT64_MAX);
+	while ((rc = tank_walk_next(walk, err)) > 0)
+		if (indexer)
+			tank_indexer_add(indexer, &walk->batch, walk->place.position,
+					 upkeep->config.values[TANK_INDEX_INTERVAL_BYTES]);
+	*end = walk->place.offset;
+	return rc;
+}
+
+/* Removes the segments after closed[index] that start below `end`, oldest first. */
+static int remove_covered(struct tank_upkeep *upkeep, size_t index, int64_t end,
+			  struct tank_err *err)
+{
+	struct tank_extent *merged = &upkeep->closed.items[index];
+	size_t later = upkeep->closed.count - index - 1, covered = 0;
+
+	if (end > upkeep->active.file.base)
+		return tank_fail_as(err, TANK_DAMAGED, "%s/%s: reaches into the active segment",
+				    upkeep->part->dir.path, merged->file.name);
+	while (covered < later && merged[covered + 1].file.base < end)
+		covered++;
+	/* The killed run may not have synced the rename that makes these needless. */
+	if (covered && tank_upkeep_sync(upkeep, err))
+		return -1;
+	for (size_t i = 1; i <= covered; i++) {
+		if (tank_upkeep_remove(upkeep, &merged[i], err))
+			return -1;
+		tank_upkeep_tell(upkeep, &merged[i], TANK_REMOVE, "left by an interrupted merge");
+		merged->appended = TANK_MAX(merged->appended, merged[i].appended);
+	}
+	merged->next = merged[covered].next;
+	memmove(merged + 1, merged + 1 + covered, (later - covered) * sizeof *merged);
+	upkeep->closed.count -= covered;
+	return 0;
+}
+
+static int finish_segment(struct tank_walk *walk, size_t index, struct tank_err *err)
+{
+	struct tank_upkeep *upkeep = walk->upkeep;
+	struct tank_extent *segment = &upkeep->closed.items[index];
+	struct tank_indexer indexer = { .format = upkeep->part->format,
+					.base = segment->file.base,
+					.state = TANK_EMPTY_INDEX };
+	int64_t end;
+
+	if (has_indexes(upkeep->part, segment->file.base)) {
+		if (find_end(walk, segment, NULL, &end, err))
+			return -1;
+		if (end <= segment->next)
+			return 0;
+	}
+	/* Nothing is removed on an index's word: every batch that replaces it is checked first. */
+	int failed = find_end(walk, segment, &indexer, &end, err) ||
+		     remove_covered(upkeep, index, end, err) ||
+		     tank_upkeep_rename(upkeep, segment, end - 1, err) ||
+		     tank_upkeep_index(upkeep, &indexer, err);
+	tank_indexer_free(&indexer);
+	return -failed;
+}
+
+int tank_leftovers_clear(struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	struct tank_walk walk = tank_walk_of(upkeep);
+	int rc = 0;
+
+	walk.may_overrun = true;
+	for (size_t i = 0; rc == 0 && i < upkeep->closed.count; i++)
+		rc = finish_segment(&walk, i, err);
+	tank_walk_close(&walk);
+	/* What is gone, by our hand or the killed run's, must stay gone before more is built on it.
+	 */
+	return rc ? -1 : tank_upkeep_sync(upkeep, err);
+}

@@ -1,0 +1,320 @@
+#include "log/marks.h"
+
+#include <stdlib.h>
+
+/* Keys are hashed this many at a time, so that their slots are in the cache when wanted. */
+#define HASH_AHEAD ((size_t)64)
+/* A segment with an offset for fewer bytes than this may be mostly gaps. */
+#define SPARSE_BYTES 64
+/* The table's value: a record's bit plus one, or this for a record after the stretch. */
+#define BEYOND UINT32_MAX
+
+/* A place among the numbered records, from which a pass can go on. */
+struct spot {
+	size_t segment;
+	struct tank_place batch; /* zeroed for the segment's start */
+	int64_t batch_number, number;
+};
+
+/* Takes records, of which the first has that number. Returns fewer than `count` to stop. */
+typedef size_t record_taker(struct tank_marks *marks, const struct tank_record *records,
+			    size_t count, int64_t number);
+
+static struct spot start_of(const struct tank_marks *marks, size_t segment)
+{
+	int64_t first = marks->verdicts[segment].first;
+
+	return (struct spot){ .segment = segment, .batch_number = first, .number = first };
+}
+
+/* Hands over the batch's records from spot->number on. False if it stopped among them. */
+static bool visit_batch(struct tank_marks *marks, struct spot *spot, int64_t until,
+			record_taker *take)
+{
+	int64_t number = spot->batch_number;
+	struct tank_record *records;
+
+	for (size_t count; (count = tank_decoder_next(&marks->walk.decoder, &records));) {
+		int64_t run_end = number + (int64_t)count;
+
+		while (spot->number < run_end) {
+			int64_t left = TANK_MIN(run_end, until) - spot->number;
+			size_t offered = TANK_MIN((size_t)left, HASH_AHEAD);
+			size_t taken = take(marks, records + (spot->number - number), offered,
+					    spot->number);
+
+			spot->number += (int64_t)taken;
+			if (!left || taken < offered)
+				return false;
+		}
+		number = run_end;
+	}
+	spot->batch_number = number;
+	return true;
+}
+
+/* Moves *spot on, until `take` stops or the record numbered `until` is next. */
+static int visit(struct tank_marks *marks, struct spot *spot, int64_t until, record_taker *take,
+		 struct tank_err *err)
+{
+	struct tank_walk *walk = &marks->walk;
+	int rc;
+
+	for (; spot->number < until; *spot = start_of(marks, spot->segment + 1)) {
+		struct tank_verdict *verdict = &marks->verdicts[spot->segment];
+
+		if (tank_walk_enter(walk, &marks->upkeep->closed.items[spot->segment], err))
+			return -1;
+		if (spot->batch.position)
+			tank_scan_seek(&walk->scan, spot->batch);
+		while ((rc = tank_walk_next(walk, err)) > 0) {
+			spot->batch = walk->place;
+			if (tank_walk_decode(walk, err))
+				return -1;
+			if (!visit_batch(marks, spot, until, take))
+				return 0;
+		}
+		if (rc)
+			return -1;
+		verdict->records = spot->number - verdict->first;
+	}
+	return 0;
+}
+
+static void set_bit(struct tank_marks *marks, uint64_t bit)
+{
+	marks->bits[bit / 64] |= UINT64_C(1) << bit % 64;
+}
+
+static void hash_keys(const struct tank_marks *marks, const struct tank_record *records,
+		      size_t count, struct tank_key_hash *out)
+{
+	for (size_t i = 0; i < count; i++)
+		out[i] = records[i].key.data ? tank_keys_hash(&marks->keys, records[i].key) :
+					       (struct tank_key_hash){ 0 };
+}
+
+static void note_fresh(struct tank_marks *marks, int64_t offset)
+{
+	marks->fresh.first = TANK_MIN(marks->fresh.first, offset);
+	marks->fresh.last = TANK_MAX(marks->fresh.last, offset);
+}
+
+static size_t enter_keys(struct tank_marks *marks, const struct tank_record *records, size_t count,
+			 int64_t number)
+{
+	int64_t first = marks->verdicts[marks->from].first, end = marks->verdicts[marks->to].first;
+	struct tank_key_hash hashes[HASH_AHEAD];
+
+	hash_keys(marks, records, count, hashes);
+	for (size_t i = 0; i < count; i++, number++) {
+		if (!records[i].key.data)
+			continue;
+		uint32_t *newest = tank_keys_add(&marks->keys, hashes[i]);
+		if (!newest)
+			return i;
+		if (*newest && *newest != BEYOND)
+			set_bit(marks, *newest - 1);
+		*newest = number < end ? (uint32_t)(number - first + 1) : BEYOND;
+		if (!records[i].value.data && records[i].offset >= marks->due->clean)
+			note_fresh(marks, records[i].offset);
+	}
+	return count;
+}
+
+static size_t mark_replaced(struct tank_marks *marks, const struct tank_record *records,
+			    size_t count, int64_t number)
+{
+	uint64_t bit = (uint64_t)(number - marks->verdicts[marks->from].first);
+	struct tank_key_hash hashes[HASH_AHEAD];
+
+	hash_keys(marks, records, count, hashes);
+	for (size_t i = 0; i < count; i++)
+		if (records[i].key.data && tank_keys_find(&marks->keys, hashes[i]))
+			set_bit(marks, bit + i);
+	return count;
+}
+
+static int make_passes(struct tank_marks *marks, struct tank_err *err)
+{
+	int64_t stretch_end = marks->verdicts[marks->to].first;
+	int64_t end = marks->verdicts[marks->upkeep->closed.count].first;
+	struct spot next = start_of(marks, TANK_MAX(marks->from, marks->dirty));
+	int passes = 0;
+
+	for (; next.number < end; passes++) {
+		int64_t older_end = TANK_MIN(next.number, stretch_end);
+		struct spot older = start_of(marks, marks->from);
+
+		tank_keys_clear(&marks->keys);
+		if (visit(marks, &next, end, enter_keys, err) ||
+		    (marks->keys.count && visit(marks, &older, older_end, mark_replaced, err)))
+			return -1;
+	}
+	if (passes > 1)
+		tank_explain("%s: took %d passes of %zu keys; more --memory would save some",
+			     marks->upkeep->part->dir.path, passes, marks->keys.capacity);
+	return 0;
+}
+
+/* Whether any of the offsets from `first` up to `next` is in a sighting that is due. */
+static bool is_due(const struct tank_cleaner *due, int64_t first, int64_t next)
+{
+	size_t low = 0, high = due->sightings.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (due->sightings.items[middle].last < first)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < due->sightings.count && due->sightings.items[low].first < next;
+}
+
+/* A tombstone that a newer record has replaced is not purged: nobody misses its deletion. */
+static size_t mark_purged(struct tank_marks *marks, const struct tank_record *records, size_t count,
+			  int64_t number)
+{
+	const struct tank_upkeep *upkeep = marks->upkeep;
+	struct tank_verdict *verdict = &marks->verdicts[marks->walk.segment - upkeep->closed.items];
+
+	for (size_t i = 0; i < count; i++, number++) {
+		int64_t offset = records[i].offset;
+
+		if (!records[i].key.data || records[i].value.data ||
+		    tank_marks_is_dead(marks, number) || !is_due(marks->due, offset, offset + 1))
+			continue;
+		if (upkeep->part->format->upkeep.forbids_empty &&
+		    offset + 1 == upkeep->active.file.base) {
+			note_fresh(marks, offset);
+			continue;
+		}
+		set_bit(marks, (uint64_t)(number - marks->verdicts[marks->from].first));
+		verdict->tombstones++;
+		verdict->purged = offset;
+	}
+	return count;
+}
+
+static int conclude(struct tank_marks *marks, size_t index, struct tank_err *err)
+{
+	const struct tank_extent *segment = &marks->upkeep->closed.items[index];
+	struct tank_verdict *verdict = &marks->verdicts[index];
+	struct spot spot = start_of(marks, index);
+
+	if (is_due(marks->due, segment->file.base, segment->next) &&
+	    visit(marks, &spot, verdict[1].first, mark_purged, err))
+		return -1;
+	verdict->dead = tank_marks_count(marks, verdict->first, verdict[1].first - verdict->first);
+	return 0;
+}
+
+/* The bits take an eighth of the memory at most. */
+static int64_t stretch_limit(const struct tank_marks *marks)
+{
+	return TANK_MIN(marks->memory, INT32_MAX);
+}
+
+int tank_marks_advance(struct tank_marks *marks, struct tank_err *err)
+{
+	const struct tank_verdict *verdicts = marks->verdicts;
+	size_t count = marks->upkeep->closed.count, from = marks->to, to = from + 1;
+
+	while (to < count && verdicts[to + 1].first - verdicts[from].first <= stretch_limit(marks))
+		to++;
+	marks->from = from;
+	marks->to = to;
+	int64_t bits = verdicts[to].first - verdicts[from].first;
+	int64_t most_keys = verdicts[count].first - verdicts[TANK_MAX(from, marks->dirty)].first;
+	if (bits >= BEYOND)
+		return tank_fail(err, 0, "%s/%s: has too many records to be compacted",
+				 marks->upkeep->part->dir.path,
+				 marks->upkeep->closed.items[from].file.name);
+	free(marks->bits);
+	marks->bits = calloc((size_t)bits / 64 + 1, sizeof *marks->bits);
+	if (!marks->bits)
+		return tank_fail_memory(err);
+	int failed = tank_keys_open(&marks->keys, sizeof(uint32_t), most_keys,
+				    marks->memory - TANK_MIN(bits, marks->memory) / 8, err) ||
+		     make_passes(marks, err);
+	tank_keys_close(&marks->keys);
+	for (size_t i = from; !failed && i < to; i++)
+		failed = conclude(marks, i, err);
+	return failed ? -1 : 0;
+}
+
+int64_t tank_marks_count(const struct tank_marks *marks, int64_t first, int64_t count)
+{
+	uint64_t bit = (uint64_t)(first - marks->verdicts[marks->from].first);
+	int64_t dead = 0;
+
+	for (uint64_t end = bit + (uint64_t)count, step; bit < end; bit += step) {
+		step = TANK_MIN(64 - bit % 64, end - bit);
+		dead += __builtin_popcountll(marks->bits[bit / 64] >> bit % 64 << (64 - step));
+	}
+	return dead;
+}
+
+static int count_records(struct tank_walk *walk, const struct tank_extent *segment, int64_t *out,
+			 struct tank_err *err)
+{
+	int rc = tank_walk_enter(walk, segment, err) ? -1 : 1;
+
+	for (*out = 0; rc > 0 && (rc = tank_walk_next(walk, err)) > 0;)
+		*out += walk->batch.count;
+	return rc;
+}
+
+/* A number for each offset costs no reading, so records are counted only where that saves bits. */
+static int number_records(struct tank_marks *marks, struct tank_err *err)
+{
+	const struct tank_upkeep *upkeep = marks->upkeep;
+	int64_t offsets = upkeep->active.file.base - upkeep->closed.items[0].file.base;
+	bool may_mark = marks->dirty < upkeep->closed.count;
+
+	for (size_t i = 0; i < upkeep->closed.count; i++) {
+		const struct tank_extent *segment = &upkeep->closed.items[i];
+		int64_t numbers = may_mark ? segment->next - segment->file.base : 0;
+
+		if (offsets > stretch_limit(marks) && numbers > segment->size / SPARSE_BYTES &&
+		    count_records(&marks->walk, segment, &numbers, err))
+			return -1;
+		/* One to spare, so that a segment with no record is visited and checked too. */
+		marks->verdicts[i + 1].first = marks->verdicts[i].first + 1 + numbers;
+	}
+	return 0;
+}
+
+int tank_marks_open(struct tank_marks *marks, struct tank_upkeep *upkeep,
+		    const struct tank_cleaner *due, int64_t memory, struct tank_err *err)
+{
+	int64_t dirty_offset = due->clean;
+
+	*marks = (struct tank_marks){
+		.upkeep = upkeep,
+		.due = due,
+		.verdicts = calloc(upkeep->closed.count + 1, sizeof *marks->verdicts),
+		.fresh = { INT64_MAX, -1, upkeep->options.now },
+		.memory = memory,
+		.walk = tank_walk_of(upkeep),
+	};
+	if (!marks->verdicts)
+		return tank_fail_memory(err);
+	/* A tombstone that goes must take the older values along, even if .cleaner says that none
+	 * is left. */
+	if (due->sightings.count)
+		dirty_offset = TANK_MIN(dirty_offset, due->sightings.items[0].first);
+	while (marks->dirty < upkeep->closed.count &&
+	       upkeep->closed.items[marks->dirty].next <= dirty_offset)
+		marks->dirty++;
+	return upkeep->closed.count ? number_records(marks, err) : 0;
+}
+
+void tank_marks_close(struct tank_marks *marks)
+{
+	tank_walk_close(&marks->walk);
+	free(marks->verdicts);
+	free(marks->bits);
+}

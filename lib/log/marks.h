@@ -1,0 +1,56 @@
+/*
+ * The first half of compaction, which only reads: deciding which records are dead.
+ *
+ * The closed records are numbered in order, and each gets a bit. A pass puts the keys of as many
+ * never-compacted records as fit into the key table, marking those that they replace, and then
+ * looks up every older record. More keys mean more passes and the same marks. Where even the bits
+ * would take too much memory, the segments are marked a stretch at a time.
+ */
+#ifndef TANK_LOG_MARKS_H
+#define TANK_LOG_MARKS_H
+
+#include "base/keys.h"
+#include "log/cleaner.h"
+#include "log/walk.h"
+
+/* What is known of one closed segment. */
+struct tank_verdict {
+	int64_t first;	 /* the number of its first record; some before the next's may be unused */
+	int64_t records; /* set if any is dead */
+	int64_t dead;
+	int64_t tombstones; /* how many of the dead are tombstones whose time is up */
+	int64_t purged;	    /* the highest offset among those */
+};
+
+struct tank_marks {
+	struct tank_upkeep *upkeep;
+	const struct tank_cleaner *due; /* the sightings whose tombstones are to go */
+	size_t dirty;			/* the first segment whose keys go into the table */
+	struct tank_verdict *verdicts;	/* one for each closed segment, and one after them */
+	struct tank_sighting fresh; /* tombstones that need a new sighting; none if last < first */
+
+	size_t from, to; /* the stretch that is marked */
+	uint64_t *bits;
+	int64_t memory;
+	struct tank_keys keys;
+	struct tank_walk walk;
+};
+
+/* Borrows upkeep and due, whose clean offset it uses too. Close it either way. */
+int tank_marks_open(struct tank_marks *marks, struct tank_upkeep *upkeep,
+		    const struct tank_cleaner *due, int64_t memory, struct tank_err *err);
+void tank_marks_close(struct tank_marks *marks);
+/* Marks the next stretch, which has at least one segment. There must be one left. */
+int tank_marks_advance(struct tank_marks *marks, struct tank_err *err);
+
+/* These two take the numbers of records in the stretch. */
+int64_t tank_marks_count(const struct tank_marks *marks, int64_t first, int64_t count);
+
+static inline bool tank_marks_is_dead(const struct tank_marks *marks, int64_t number)
+{
+	uint64_t bit = (uint64_t)(number - marks->verdicts[marks->from].first);
+
+	return marks->bits[bit / 64] >> bit % 64 & 1;
+}
+
+#endif

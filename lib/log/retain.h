@@ -1,0 +1,15 @@
+/* Retention: removing a partition's oldest closed segments while they are over a limit. */
+#ifndef TANK_LOG_RETAIN_H
+#define TANK_LOG_RETAIN_H
+
+#include "log/upkeep.h"
+
+/* What a run asks for beyond the limits in the config. */
+struct tank_retention {
+	int64_t before_offset; /* whole segments below this go too; 0 for none */
+};
+
+int tank_retain(struct tank_upkeep *upkeep, const struct tank_retention *retention,
+		struct tank_err *err);
+
+#endif

@@ -1,0 +1,58 @@
+/*
+ * A closed segment in the making, in the partition's scratch file. Batches and records are added
+ * in offset order, and the gaps between them are covered as TANK_BATCH_GAPLESS promises. In a dry
+ * run the bytes are only counted.
+ */
+#ifndef TANK_LOG_REWRITE_H
+#define TANK_LOG_REWRITE_H
+
+#include "log/upkeep.h"
+
+/* A state that it can be taken back to. */
+struct tank_rewrite_point {
+	struct tank_place at;
+	struct tank_index_state index;
+	size_t index_bytes[TANK_INDEX_KINDS];
+};
+
+struct tank_rewrite {
+	const struct tank_upkeep *upkeep;
+	int fd;
+	struct tank_place at; /* after the last sealed batch */
+	int64_t written, writeback_position;
+	struct tank_buf unwritten, compressed;
+	struct tank_builder builder; /* at the end of `unwritten`, if is_building */
+	bool is_building;
+	struct tank_indexer indexer;
+};
+
+static inline struct tank_rewrite tank_rewrite_of(const struct tank_upkeep *upkeep)
+{
+	return (struct tank_rewrite){ .upkeep = upkeep, .fd = -1 };
+}
+
+/* Drops what it held, and starts on a segment with that base. */
+void tank_rewrite_begin(struct tank_rewrite *rewrite, int64_t base);
+/* Removes the scratch file, if that is still there. */
+void tank_rewrite_close(struct tank_rewrite *rewrite);
+
+/* Whether the batch can be added as it is, and is large enough to be worth it. */
+bool tank_rewrite_can_copy(const struct tank_rewrite *rewrite, const struct tank_batch *batch);
+int tank_rewrite_copy(struct tank_rewrite *rewrite, const struct tank_batch *batch,
+		      struct tank_err *err);
+/* Adds one of `from`'s records, with that batch's codec and kind of timestamp. */
+int tank_rewrite_add(struct tank_rewrite *rewrite, const struct tank_batch *from,
+		     const struct tank_record *record, struct tank_err *err);
+/* Seals the batch under construction, if there is one. Nothing below `next` is still to come. */
+int tank_rewrite_seal(struct tank_rewrite *rewrite, int64_t next, struct tank_err *err);
+
+/* Only right after a begin or a seal. */
+struct tank_rewrite_point tank_rewrite_point(const struct tank_rewrite *rewrite);
+int tank_rewrite_undo(struct tank_rewrite *rewrite, const struct tank_rewrite_point *point,
+		      struct tank_err *err);
+
+/* Makes it end before `next`, dates it, and syncs it. The caller then renames the scratch file. */
+int tank_rewrite_finish(struct tank_rewrite *rewrite, int64_t next, int64_t appended,
+			struct tank_err *err);
+
+#endif

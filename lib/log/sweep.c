@@ -1,0 +1,259 @@
+#include "log/sweep.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+/* A smaller batch costs less to read than to step over. */
+#define WORTH_SKIPPING (16 * TANK_KIB)
+/* Merging may keep a record past log.retention.secs by one part in this many. */
+#define AGE_CLASSES 8
+
+struct tank_sweep tank_sweep_of(struct tank_marks *marks, struct tank_cleaner *cleaner)
+{
+	return (struct tank_sweep){ .upkeep = marks->upkeep,
+				    .marks = marks,
+				    .cleaner = cleaner,
+				    .output = tank_rewrite_of(marks->upkeep) };
+}
+
+void tank_sweep_close(struct tank_sweep *sweep)
+{
+	tank_rewrite_close(&sweep->output);
+}
+
+static int copy_survivors(struct tank_sweep *sweep, int64_t number, bool has_dead,
+			  struct tank_err *err)
+{
+	struct tank_walk *walk = &sweep->marks->walk;
+	struct tank_record *records;
+
+	if (!has_dead && tank_rewrite_can_copy(&sweep->output, &walk->batch))
+		return tank_rewrite_copy(&sweep->output, &walk->batch, err);
+	if (tank_walk_decode(walk, err))
+		return -1;
+	for (size_t count; (count = tank_decoder_next(&walk->decoder, &records));)
+		for (size_t i = 0; i < count; i++, number++)
+			if (!(has_dead && tank_marks_is_dead(sweep->marks, number)) &&
+			    tank_rewrite_add(&sweep->output, &walk->batch, &records[i], err))
+				return -1;
+	return 0;
+}
+
+/* Marking has checked these batches, so their headers can be taken at their word. */
+static void skip_dead_batches(struct tank_marks *marks, int64_t *number, int64_t end)
+{
+	struct tank_scan *scan = &marks->walk.scan;
+	struct tank_batch batch;
+
+	while (*number < end && tank_scan_peek(scan, &batch) == TANK_SCAN_BATCH &&
+	       batch.size >= WORTH_SKIPPING && batch.count < end - *number &&
+	       tank_marks_count(marks, *number, batch.count) == batch.count) {
+		*number += batch.count;
+		tank_scan_seek(scan, (struct tank_place){ scan->at.position + (int64_t)batch.size,
+							  batch.last + 1 });
+	}
+}
+
+/* Adds a segment's survivors to the output. It gives up once that is larger than `limit`. */
+static int copy_segment(struct tank_sweep *sweep, size_t index, int64_t limit, struct tank_err *err)
+{
+	struct tank_marks *marks = sweep->marks;
+	struct tank_walk *walk = &marks->walk;
+	const struct tank_extent *segment = &sweep->upkeep->closed.items[index];
+	const struct tank_verdict *verdict = &marks->verdicts[index];
+	int64_t number = verdict->first;
+
+	if (tank_walk_enter(walk, segment, err))
+		return -1;
+	while (sweep->output.at.position <= limit) {
+		if (verdict->dead)
+			skip_dead_batches(marks, &number, verdict->first + verdict->records);
+		int rc = tank_walk_next(walk, err);
+		if (rc <= 0)
+			return rc ? -1 : tank_rewrite_seal(&sweep->output, segment->next, err);
+		int64_t dead =
+			verdict->dead ? tank_marks_count(marks, number, walk->batch.count) : 0;
+		if (dead < walk->batch.count && copy_survivors(sweep, number, dead > 0, err))
+			return -1;
+		number += walk->batch.count;
+	}
+	return 0;
+}
+
+/* Copying a large segment that does not change would cost more than one file fewer saves. */
+static bool is_small(const struct tank_upkeep *upkeep, const struct tank_extent *segment)
+{
+	return segment->size <= tank_config_segment_limit(&upkeep->config) / 2;
+}
+
+static bool can_share_a_file(const struct tank_upkeep *upkeep, const struct tank_extent *first,
+			     const struct tank_extent *later)
+{
+	const int64_t *config = upkeep->config.values;
+	int64_t step = TANK_MAX(config[TANK_RETENTION_MS] / AGE_CLASSES, 1);
+	bool expires =
+		config[TANK_CLEANUP_POLICY] & TANK_POLICY_DELETE && config[TANK_RETENTION_MS];
+
+	/* The merged segment is as young as its youngest part, so merging at will would let none
+	 * expire. */
+	return later->next - first->file.base <= TANK_SEGMENT_MAX &&
+	       (!expires || first->appended / step == later->appended / step);
+}
+
+bool tank_sweep_would_merge(const struct tank_upkeep *upkeep, const struct tank_extent *first,
+			    const struct tank_extent *second)
+{
+	return is_small(upkeep, first) && is_small(upkeep, second) &&
+	       can_share_a_file(upkeep, first, second);
+}
+
+static bool may_fit(const struct tank_sweep *sweep, size_t index, int64_t limit)
+{
+	const struct tank_upkeep *upkeep = sweep->upkeep;
+	const struct tank_extent *first = &upkeep->closed.items[sweep->first];
+	const struct tank_extent *segment = &upkeep->closed.items[index];
+	const struct tank_verdict *verdict = &sweep->marks->verdicts[index];
+	int64_t room = limit - (sweep->is_deferred ? first->size : sweep->output.at.position);
+
+	if (!can_share_a_file(upkeep, first, segment) ||
+	    (sweep->is_deferred && !is_small(upkeep, first)))
+		return false;
+	if (!verdict->dead)
+		return is_small(upkeep, segment) && segment->size <= room;
+	/* Records differ in size, so this only saves attempts that are unlikely to succeed. */
+	double alive = 1 - (double)verdict->dead / (double)verdict->records;
+	return 0.9 * alive * (double)segment->size <= (double)room;
+}
+
+/* Returns 1 if the segment is now part of the output, 0 if it does not fit, or -1. */
+static int try_to_merge(struct tank_sweep *sweep, size_t index, struct tank_err *err)
+{
+	const struct tank_format *format = sweep->upkeep->part->format;
+	struct tank_rewrite *output = &sweep->output;
+	int64_t limit = tank_config_segment_limit(&sweep->upkeep->config);
+
+	if (format->upkeep.forbids_empty && !sweep->is_deferred && !output->at.position)
+		return copy_segment(sweep, index, INT64_MAX, err) ? -1 : 1;
+	if (!may_fit(sweep, index, limit))
+		return 0;
+	if (sweep->is_deferred && copy_segment(sweep, sweep->first, INT64_MAX, err))
+		return -1;
+	sweep->is_deferred = false;
+
+	struct tank_rewrite_point before = tank_rewrite_point(output);
+	if (copy_segment(sweep, index, limit, err))
+		return -1;
+	/* A gap at the end will take an empty batch. */
+	if (output->at.offset < sweep->upkeep->closed.items[index].next)
+		limit -= (int64_t)format->header_room;
+	return output->at.position <= limit ? 1 : tank_rewrite_undo(output, &before, err);
+}
+
+int tank_sweep_add(struct tank_sweep *sweep, struct tank_err *err)
+{
+	size_t index = sweep->first + sweep->count;
+	int merged = sweep->count ? try_to_merge(sweep, index, err) : 0;
+
+	if (merged < 0 || (!merged && tank_sweep_commit(sweep, err)))
+		return -1;
+	sweep->count++;
+	if (merged)
+		return 0;
+	tank_rewrite_begin(&sweep->output, sweep->upkeep->closed.items[index].file.base);
+	sweep->is_deferred = !sweep->marks->verdicts[index].dead;
+	return sweep->is_deferred ? 0 : copy_segment(sweep, index, INT64_MAX, err);
+}
+
+/* Before the rename: a group must not find a tombstone gone and no note of it. */
+static int announce(struct tank_sweep *sweep, struct tank_err *err)
+{
+	const struct tank_verdict *verdicts = &sweep->marks->verdicts[sweep->first];
+	struct tank_cleaner *cleaner = sweep->cleaner;
+	int64_t purged = cleaner->purged;
+
+	for (size_t i = 0; i < sweep->count; i++)
+		if (verdicts[i].tombstones)
+			purged = TANK_MAX(purged, verdicts[i].purged);
+	if (cleaner->is_unfinished && purged == cleaner->purged)
+		return 0;
+	cleaner->is_unfinished = true;
+	cleaner->purged = purged;
+	return tank_cleaner_save(sweep->upkeep->part, cleaner, err);
+}
+
+static int replace(struct tank_sweep *sweep, struct tank_extent *merged, struct tank_err *err)
+{
+	const struct tank_upkeep *upkeep = sweep->upkeep;
+	const struct tank_partition *part = upkeep->part;
+
+	/* The old indexes go first, so that none ever describes the wrong file. */
+	if (announce(sweep, err) ||
+	    tank_index_remove(part->format, &part->dir, merged->file.base, err) ||
+	    tank_file_rename(&part->dir, TANK_UPKEEP_SCRATCH, merged->file.name, err) ||
+	    tank_upkeep_rename(upkeep, merged, sweep->output.at.offset - 1, err))
+		return -1;
+	/* Or a power cut could keep the unlinks below and lose the rename. */
+	if (sweep->count > 1 && tank_upkeep_sync(upkeep, err))
+		return -1;
+	/* Oldest first: a reader in one of them finds the next, or else finds the merged one. */
+	for (size_t i = 1; i < sweep->count; i++)
+		if (tank_upkeep_remove(upkeep, &upkeep->closed.items[sweep->first + i], err))
+			return -1;
+	if (tank_upkeep_index(upkeep, &sweep->output.indexer, err))
+		return -1;
+	return tank_upkeep_sync(upkeep, err);
+}
+
+static void report(const struct tank_sweep *sweep, size_t index)
+{
+	const struct tank_extent *closed = sweep->upkeep->closed.items;
+	const struct tank_verdict *verdict = &sweep->marks->verdicts[index];
+	struct tank_step step = { .segment = &closed[index],
+				  .action = index == sweep->first ? TANK_REWRITE : TANK_MERGE,
+				  .dropped = verdict->dead };
+	char what[96] = "small", purged[48] = "";
+
+	if (verdict->tombstones)
+		snprintf(purged, sizeof purged, " (%" PRId64 " as old tombstones)",
+			 verdict->tombstones);
+	if (verdict->dead)
+		snprintf(what, sizeof what, "%" PRId64 " of %" PRId64 " records go%s",
+			 verdict->dead, verdict->records, purged);
+	if (index > sweep->first)
+		snprintf(step.reason, sizeof step.reason, "%s; joins %" PRId64, what,
+			 closed[sweep->first].file.base);
+	else
+		snprintf(step.reason, sizeof step.reason, "%s; becomes %s", what,
+			 tank_label_size(sweep->output.at.position).text);
+	tank_upkeep_report(sweep->upkeep, &step);
+}
+
+static int put_in_place(struct tank_sweep *sweep, struct tank_err *err)
+{
+	const struct tank_extent *inputs = &sweep->upkeep->closed.items[sweep->first];
+	struct tank_extent merged = inputs[0];
+
+	for (size_t i = 1; i < sweep->count; i++)
+		merged.appended = TANK_MAX(merged.appended, inputs[i].appended);
+	if (tank_rewrite_finish(&sweep->output, inputs[sweep->count - 1].next, merged.appended,
+				err) ||
+	    (!sweep->upkeep->options.is_dry && replace(sweep, &merged, err)))
+		return -1;
+	for (size_t i = 0; i < sweep->count; i++)
+		report(sweep, sweep->first + i);
+	return 0;
+}
+
+int tank_sweep_commit(struct tank_sweep *sweep, struct tank_err *err)
+{
+	if (sweep->count == 1 && !sweep->marks->verdicts[sweep->first].dead)
+		tank_upkeep_tell(sweep->upkeep, &sweep->upkeep->closed.items[sweep->first],
+				 TANK_KEEP, "nothing in it would change");
+	else if (sweep->count && put_in_place(sweep, err))
+		return -1;
+	sweep->first += sweep->count;
+	sweep->count = 0;
+	return 0;
+}

@@ -1,0 +1,261 @@
+#include "log/upkeep.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "log/appender.h"
+#include "log/maintenance.h"
+#include "log/tail.h"
+
+static int measure(const struct tank_partition *part, size_t index, struct tank_extent *out,
+		   struct tank_err *err)
+{
+	const struct tank_segment *file = &part->segments.items[index];
+	const struct tank_upkeep_format *format = &part->format->upkeep;
+	bool is_closed = index + 1 < part->segments.count;
+	int64_t named = is_closed && format->appended ? format->appended(file) : 0;
+	struct stat st;
+
+	if (fstatat(part->dir.fd, file->name, &st, 0))
+		return tank_fail(err, errno, "%s/%s: stat", part->dir.path, file->name);
+	*out = (struct tank_extent){
+		.file = *file,
+		.next = is_closed ? file[1].base : file->base,
+		.size = st.st_size,
+		.appended = named ? named : tank_timespec_ms(st.st_mtim),
+	};
+	return 0;
+}
+
+/* Opens no segment when the hint agrees with the newest one's name and size. */
+static int survey_active(struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	struct tank_partition *part = upkeep->part;
+	struct tank_extent *active = &upkeep->active;
+	struct tank_tail tail;
+
+	if (measure(part, part->segments.count - 1, active, err) && err->code != ENOENT)
+		return -1;
+	if (tank_hint_load(part, &tail.hint) && tail.hint.end.at.position == active->size &&
+	    strcmp(tail.hint.end.segment.name, active->file.name) == 0) {
+		upkeep->end = tail.hint.end;
+		active->next = upkeep->end.at.offset;
+		return 0;
+	}
+	if (tank_tail_find(part, &tail, err))
+		return -1;
+	if (!tail.has_segment)
+		return tank_fail(err, 0, "%s: its segments have vanished", part->dir.path);
+	if (measure(part, part->segments.count - 1, active, err))
+		return -1;
+	active->next = tail.end;
+	active->size = tail.whole.position;
+	upkeep->end = tail.has_hint ? tail.hint.end : (struct tank_end){ .segment = active->file };
+	return 0;
+}
+
+static int add_closed(struct tank_upkeep *upkeep, const struct tank_extent *extent,
+		      struct tank_err *err)
+{
+	struct tank_extent *slot = tank_array_add(&upkeep->closed);
+
+	if (!slot)
+		return tank_fail_memory(err);
+	*slot = *extent;
+	return 0;
+}
+
+static int survey(struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	struct tank_partition *part = upkeep->part;
+
+	upkeep->closed.count = 0;
+	upkeep->active = (struct tank_extent){ 0 };
+	if (tank_partition_list(part, err) || (part->segments.count && survey_active(upkeep, err)))
+		return -1;
+	for (size_t i = 0; i + 1 < part->segments.count; i++) {
+		struct tank_extent extent;
+
+		if (measure(part, i, &extent, err) || add_closed(upkeep, &extent, err))
+			return -1;
+	}
+	return 0;
+}
+
+int tank_upkeep_begin(struct tank_upkeep *upkeep, struct tank_partition *part,
+		      const struct tank_config *config, const struct tank_upkeep_options *options,
+		      struct tank_err *err)
+{
+	*upkeep = (struct tank_upkeep){
+		.part = part, .config = *config, .options = *options, .lock = -1
+	};
+	if (!options->is_dry) {
+		upkeep->lock = tank_maintenance_lock(part, false, err);
+		if (upkeep->lock < 0)
+			return -1;
+		/* A killed run's output may be what fills the disk. */
+		if (tank_dir_has(&part->dir, TANK_UPKEEP_SCRATCH) &&
+		    tank_dir_remove(&part->dir, TANK_UPKEEP_SCRATCH, err))
+			return -1;
+	}
+	return survey(upkeep, err);
+}
+
+void tank_upkeep_end(struct tank_upkeep *upkeep)
+{
+	tank_file_close(&upkeep->lock);
+	free(upkeep->closed.items);
+	memset(&upkeep->closed, 0, sizeof upkeep->closed);
+}
+
+static int pretend_to_roll(struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	int64_t next = upkeep->active.next;
+
+	if (add_closed(upkeep, &upkeep->active, err))
+		return -1;
+	upkeep->active = (struct tank_extent){ .file.base = next, .next = next };
+	return 0;
+}
+
+static int roll_unless_a_writer_has(const struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	struct tank_appender appender = tank_appender_of(upkeep->part, true);
+	int rc = tank_appender_lock(&appender, &upkeep->config, err);
+
+	if (rc == 0) {
+		if (appender.active.hint.end.segment.base == upkeep->active.file.base)
+			rc = tank_appender_roll(&appender, err);
+		tank_appender_unlock(&appender);
+	}
+	tank_appender_close(&appender);
+	return rc;
+}
+
+int tank_upkeep_roll(struct tank_upkeep *upkeep, const char *reason, struct tank_err *err)
+{
+	if (!upkeep->active.size || upkeep->part->format->upkeep.forbids_empty)
+		return 0;
+	if (!upkeep->options.is_dry && roll_unless_a_writer_has(upkeep, err))
+		return -1;
+	upkeep->has_rolled = true;
+	tank_upkeep_tell(upkeep, &upkeep->active, TANK_ROLL, "%s", reason);
+	/* The survey sees any append that came before the roll, which makes the segment young. */
+	return upkeep->options.is_dry ? pretend_to_roll(upkeep, err) : survey(upkeep, err);
+}
+
+int tank_upkeep_roll_if_due(struct tank_upkeep *upkeep, int64_t max_age, struct tank_err *err)
+{
+	int64_t limit = tank_roll_age(&upkeep->end, &upkeep->config);
+	int64_t started = upkeep->active.appended;
+	char reason[128];
+
+	if (upkeep->end.started)
+		started = TANK_MIN(started, upkeep->end.started);
+	if (max_age && (!limit || max_age < limit))
+		limit = max_age;
+	if (!limit || upkeep->options.now - started < limit)
+		return 0;
+	snprintf(reason, sizeof reason, "begun %s ago; the limit is %s",
+		 tank_label_duration(upkeep->options.now - started).text,
+		 tank_label_duration(limit).text);
+	return tank_upkeep_roll(upkeep, reason, err);
+}
+
+int tank_upkeep_remove(const struct tank_upkeep *upkeep, const struct tank_extent *segment,
+		       struct tank_err *err)
+{
+	const struct tank_partition *part = upkeep->part;
+
+	if (upkeep->options.is_dry)
+		return 0;
+	/* The indexes first: nothing would lead a later run to ones that outlived their segment. */
+	if (tank_index_remove(part->format, &part->dir, segment->file.base, err))
+		return -1;
+	return tank_dir_remove(&part->dir, segment->file.name, err);
+}
+
+int tank_upkeep_sync(const struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	return upkeep->options.is_dry ? 0 : tank_dir_sync(&upkeep->part->dir, err);
+}
+
+static int put_file(const struct tank_dir *dir, const char *name, const struct tank_buf *contents,
+		    struct tank_err *err)
+{
+	if (contents->failed)
+		return tank_fail_memory(err);
+	int rc, fd = tank_file_scratch(dir, TANK_UPKEEP_SCRATCH, err);
+	if (fd < 0)
+		return -1;
+	if (tank_pwrite_full(fd, contents->data, contents->len, 0) != contents->len)
+		rc = tank_fail(err, errno, "%s/%s: write", dir->path, name);
+	else
+		rc = tank_file_rename(dir, TANK_UPKEEP_SCRATCH, name, err);
+	close(fd);
+	if (rc)
+		unlinkat(dir->fd, TANK_UPKEEP_SCRATCH, 0);
+	return rc;
+}
+
+int tank_upkeep_index(const struct tank_upkeep *upkeep, struct tank_indexer *indexer,
+		      struct tank_err *err)
+{
+	char name[TANK_FILE_NAME_SIZE];
+
+	tank_indexer_finish(indexer);
+	for (int kind = 0; kind < TANK_INDEX_KINDS && !upkeep->options.is_dry; kind++) {
+		const struct tank_index_format *index = &indexer->format->indexes[kind];
+
+		if (!index->entry_size)
+			continue;
+		index->name(indexer->base, name);
+		if (put_file(&upkeep->part->dir, name, &indexer->unwritten[kind], err))
+			return -1;
+	}
+	return 0;
+}
+
+int tank_upkeep_rename(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
+		       struct tank_err *err)
+{
+	const struct tank_partition *part = upkeep->part;
+	struct tank_segment renamed;
+
+	if (!part->format->upkeep.name_closed || upkeep->options.is_dry)
+		return 0;
+	part->format->upkeep.name_closed(segment->file.base, last, segment->appended, &renamed);
+	if (strcmp(renamed.name, segment->file.name) != 0 &&
+	    tank_file_rename(&part->dir, segment->file.name, renamed.name, err))
+		return -1;
+	segment->file = renamed;
+	return 0;
+}
+
+void tank_upkeep_report(const struct tank_upkeep *upkeep, const struct tank_step *step)
+{
+	if (upkeep->options.on_step)
+		upkeep->options.on_step(upkeep->options.context, upkeep->part, step);
+}
+
+void tank_upkeep_tell(const struct tank_upkeep *upkeep, const struct tank_extent *segment,
+		      enum tank_action action, const char *reason, ...)
+{
+	struct tank_step step = { .segment = segment, .action = action };
+	va_list args;
+
+	va_start(args, reason);
+	vsnprintf(step.reason, sizeof step.reason, reason, args);
+	va_end(args);
+	tank_upkeep_report(upkeep, &step);
+}
+
+void tank_upkeep_tell_active(const struct tank_upkeep *upkeep)
+{
+	if (*upkeep->active.file.name && !upkeep->has_rolled)
+		tank_upkeep_tell(upkeep, &upkeep->active, TANK_KEEP, "the active segment");
+}

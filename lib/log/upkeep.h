@@ -1,0 +1,90 @@
+/*
+ * What retention and compaction share: one partition under the maintenance lock, its segments with
+ * their sizes and ages, and the account of what happens to each. A dry run goes through the same
+ * calls, which then take no lock and change only the picture in memory.
+ */
+#ifndef TANK_LOG_UPKEEP_H
+#define TANK_LOG_UPKEEP_H
+
+#include "log/hint.h"
+
+/* Where a file is written before it gets its name. */
+#define TANK_UPKEEP_SCRATCH ".compacting"
+
+/* A segment, as it was when the partition was surveyed. */
+struct tank_extent {
+	struct tank_segment file;
+	int64_t next; /* the offset after it */
+	int64_t size;
+	int64_t appended; /* the time of its last append */
+};
+
+enum tank_action {
+	TANK_KEEP,
+	TANK_ROLL,
+	TANK_REMOVE,
+	TANK_REWRITE,
+	TANK_MERGE, /* into the segment before it */
+};
+
+/* What was done to a segment, or in a dry run what would be. */
+struct tank_step {
+	const struct tank_extent *segment;
+	enum tank_action action;
+	int64_t dropped; /* records, by compaction */
+	char reason[256];
+};
+
+struct tank_upkeep_options {
+	int64_t now;
+	bool is_dry;
+	/* Either may be NULL. */
+	void (*on_step)(void *context, const struct tank_partition *part,
+			const struct tank_step *step);
+	void (*on_progress)(const char *what, int64_t done, int64_t total);
+	void *context;
+};
+
+struct tank_upkeep {
+	struct tank_partition *part; /* borrowed */
+	struct tank_config config;
+	struct tank_upkeep_options options;
+	int lock;
+
+	TANK_ARRAY(struct tank_extent) closed; /* oldest first */
+	struct tank_extent active;	       /* zeroed when there is no segment at all */
+	struct tank_end end;		       /* the hint's, or what stands in for it */
+	bool has_rolled;
+	int64_t bytes_read;
+};
+
+/* Locks and surveys. A partition in other hands is TANK_BUSY. Call tank_upkeep_end either way. */
+int tank_upkeep_begin(struct tank_upkeep *upkeep, struct tank_partition *part,
+		      const struct tank_config *config, const struct tank_upkeep_options *options,
+		      struct tank_err *err);
+void tank_upkeep_end(struct tank_upkeep *upkeep);
+
+/* Closes the active segment, unless it is empty, and surveys again. */
+int tank_upkeep_roll(struct tank_upkeep *upkeep, const char *reason, struct tank_err *err);
+/* The same, if it is older than log.roll.secs or than `max_age`, of which 0 is no limit. */
+int tank_upkeep_roll_if_due(struct tank_upkeep *upkeep, int64_t max_age, struct tank_err *err);
+
+/* Unlinks a closed segment and its indexes. It stays in `closed`. */
+int tank_upkeep_remove(const struct tank_upkeep *upkeep, const struct tank_extent *segment,
+		       struct tank_err *err);
+int tank_upkeep_sync(const struct tank_upkeep *upkeep, struct tank_err *err);
+/* Gives a closed segment the indexer's entries, in new files: a branch may share the old ones. */
+int tank_upkeep_index(const struct tank_upkeep *upkeep, struct tank_indexer *indexer,
+		      struct tank_err *err);
+/* Renames a closed segment, if its format names it by its last record and last append. */
+int tank_upkeep_rename(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
+		       struct tank_err *err);
+
+void tank_upkeep_report(const struct tank_upkeep *upkeep, const struct tank_step *step);
+TANK_PRINTF(4)
+void tank_upkeep_tell(const struct tank_upkeep *upkeep, const struct tank_extent *segment,
+		      enum tank_action action, const char *reason, ...);
+/* Ends the account with the active segment, if this run has left it alone. */
+void tank_upkeep_tell_active(const struct tank_upkeep *upkeep);
+
+#endif

@@ -129,3 +129,38 @@ check_receipts() {
 	finish "$pid" 1
 	grep 'no such topic.*2 records stored' messages
 }
+
+@test "a follower goes on through files that are replaced by their copies" {
+	tank-append --create t -m 1
+	start tank-cat t -f >seen
+	count=1
+	for meddling in 'cp 0/*.log new && mv new 0/*.log' 'cp -a 0 new && mv 0 old && mv new 0'; do
+		wait_until has_lines $count seen
+		kill -STOP "$pid"
+		(cd "$TANK_DIR/t" && eval "$meddling")
+		tank-append t --no-sync -m $((++count))
+		kill -CONT "$pid"
+	done
+	wait_until has_lines 3 seen
+	prints "$(seq 3)" cat seen
+}
+
+@test "a follower whose partition starts again is told, not left waiting" {
+	seq 5 | tank-append --create t
+	start tank-cat t -f >seen 2>messages
+	wait_until has_lines 5 seen
+	kill -STOP "$pid"
+	rm -r "$TANK_DIR/t/0"
+	mkdir "$TANK_DIR/t/0"
+	tank-append t -m new
+	kill -CONT "$pid"
+	finish "$pid" 4
+	grep 'up to offset 4, and now ends before 1' messages
+}
+
+@test "a read whose topic is removed under it fails" {
+	tank-mktopic t -c log.segment.bytes=2m
+	numbered 1 50000 | tank-append t --no-sync
+	expect 1 bash -o pipefail -c 'tank-cat t | { read -r && tank-rmtopic t && wc -l; }'
+	said removed
+}

@@ -62,6 +62,17 @@ bool tank_dir_has(const struct tank_dir *dir, const char *name)
 	return fstatat(dir->fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+bool tank_dir_leads_to(const struct tank_dir *dir, const char *name, int fd)
+{
+	/* Asking for no times spares the next write a fine timestamp. */
+	struct statx named, held;
+
+	return statx(dir->fd, name, 0, STATX_INO, &named) == 0 &&
+	       statx(fd, "", AT_EMPTY_PATH, STATX_INO, &held) == 0 &&
+	       named.stx_ino == held.stx_ino && named.stx_dev_major == held.stx_dev_major &&
+	       named.stx_dev_minor == held.stx_dev_minor;
+}
+
 int tank_dir_list(const struct tank_dir *dir, tank_dir_visitor *visit, void *context,
 		  struct tank_err *err)
 {

@@ -21,6 +21,8 @@ int tank_dir_open(const struct tank_dir *parent, const char *name, struct tank_d
 void tank_dir_close(struct tank_dir *dir);
 int tank_dir_sync(const struct tank_dir *dir, struct tank_err *err);
 bool tank_dir_has(const struct tank_dir *dir, const char *name);
+/* Whether the name still leads to what is open as fd: nobody has removed or replaced it. */
+bool tank_dir_leads_to(const struct tank_dir *dir, const char *name, int fd);
 
 /* Calls visit for each entry but "." and "..", until one returns -1. */
 typedef int tank_dir_visitor(void *context, const char *name, struct tank_err *err);

@@ -22,6 +22,14 @@ int tank_partition_open(struct tank_partition *part, struct tank_err *err)
 	return tank_dir_open(&part->topic->dir, name, &part->dir, err);
 }
 
+bool tank_partition_is_current(const struct tank_partition *part)
+{
+	char name[16];
+
+	snprintf(name, sizeof name, "%d", part->number);
+	return tank_dir_leads_to(&part->topic->dir, name, part->dir.fd);
+}
+
 void tank_partition_close(struct tank_partition *part)
 {
 	tank_dir_close(&part->dir);

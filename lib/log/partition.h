@@ -24,6 +24,8 @@ static inline struct tank_partition tank_partition_of(const struct tank_topic *t
 /* Does nothing when the directory is open. */
 int tank_partition_open(struct tank_partition *part, struct tank_err *err);
 /* Lets go of the descriptor and the listing. The handle can be used again. */
+/* Whether the open directory is still the partition, and not one that was moved away. */
+bool tank_partition_is_current(const struct tank_partition *part);
 void tank_partition_close(struct tank_partition *part);
 int tank_partition_list(struct tank_partition *part, struct tank_err *err);
 /* The index in the listing of the last segment that starts at or before `offset`, or -1. */

@@ -292,6 +292,26 @@ static bool is_still_active(const struct tank_reader *reader, const struct tank_
 		tank_dir_has(&part->dir, reader->segment.name));
 }
 
+static bool is_ahead_of_log(const struct tank_reader *reader)
+{
+	return reader->offset > reader->end &&
+	       (!reader->has_hint || reader->offset > reader->hint.end.at.offset);
+}
+
+/* Waiting for the log to catch up would pass over its new records in silence. */
+static int start_over(struct tank_reader *reader, struct tank_err *err)
+{
+	const struct tank_partition *part = &reader->part;
+	int64_t offset = reader->offset;
+
+	jump(reader, reader->start);
+	reader->stop = reader->stop == INT64_MAX ? INT64_MAX : reader->start;
+	return tank_fail_as(err, TANK_OUT_OF_RANGE,
+			    "%s/%d: the log was replaced or cut: it was read up to offset %" PRId64
+			    ", and now ends before %" PRId64,
+			    part->topic->name, part->number, offset - 1, reader->end);
+}
+
 /* There is no valid batch at this place: the segment's end, a write in flight, or worse. */
 static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct tank_err *err)
 {
@@ -299,17 +319,20 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 
 	if (enter_successor(reader, has_bad_bytes))
 		return GO_ON;
-	if (reader->offset >= reader->end && tank_hint_load(&reader->part, &hint) &&
-	    is_past_mark(reader, &hint) && is_still_active(reader, &hint))
+	if (!tank_partition_is_current(&reader->part) ||
+	    !tank_dir_leads_to(&reader->part.dir, reader->segment.name, reader->fd))
+		tank_reader_rest(reader);
+	else if (reader->offset >= reader->end && tank_hint_load(&reader->part, &hint) &&
+		 is_past_mark(reader, &hint) && is_still_active(reader, &hint))
 		return NO_MORE;
-	if (is_stuck_again(reader) && reader->offset < reader->end)
+	else if (is_stuck_again(reader) && reader->offset < reader->end)
 		return judge(reader, has_bad_bytes, err);
 	/* A roll, a repair or a compaction may have raced with us, so look at everything again. */
-	int64_t log_id = reader->hint.end.log_id;
-	if (tank_reader_refresh(reader, err))
+	if (tank_reader_refresh(reader, err) ||
+	    (is_ahead_of_log(reader) && tank_reader_refresh(reader, err)))
 		return -1;
-	if (reader->hint.end.log_id != log_id)
-		tank_file_close(&reader->fd);
+	if (is_ahead_of_log(reader))
+		return start_over(reader, err);
 	if (reader->offset >= reader->end) {
 		reader->stuck.inode = 0;
 		return NO_MORE;

@@ -16,6 +16,15 @@ void tank_unlock_dir(const struct tank_dir *dir);
 /* Locks `count` bytes of a file that is open for writing; `what` names it in a message. */
 int tank_lock_bytes(int fd, int64_t first, int64_t count, bool wait, const char *what,
 		    struct tank_err *err);
+enum tank_lock_flag {
+	TANK_LOCK_WAIT = 1,
+	TANK_LOCK_STOPPABLE = 2, /* a stop request ends the wait, with err->code EINTR */
+	TANK_LOCK_SHARED = 4,
+};
+
+/* The same, with `how` a set of those. */
+int tank_lock_range(int fd, int64_t first, int64_t count, unsigned how, const char *what,
+		    struct tank_err *err);
 void tank_unlock_bytes(int fd, int64_t first, int64_t count);
 
 #endif

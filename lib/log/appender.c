@@ -67,13 +67,6 @@ static bool resume_from_hint(struct tank_appender *appender)
 	return true;
 }
 
-static int fail_stale(const struct tank_topic *topic, struct tank_err *err)
-{
-	tank_fail(err, 0, "%s: the topic was removed or replaced", topic->dir.path);
-	err->code = ESTALE;
-	return -1;
-}
-
 int tank_appender_lock(struct tank_appender *appender, const struct tank_config *config,
 		       struct tank_err *err)
 {
@@ -88,7 +81,7 @@ int tank_appender_lock(struct tank_appender *appender, const struct tank_config 
 		}
 		tank_unlock_dir(&part->dir);
 	}
-	return tank_topic_is_current(part->topic) ? -1 : fail_stale(part->topic, err);
+	return tank_topic_is_current(part->topic) ? -1 : tank_topic_fail_stale(part->topic, err);
 }
 
 void tank_appender_unlock(struct tank_appender *appender)

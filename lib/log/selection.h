@@ -43,6 +43,7 @@ int tank_start_seek(struct tank_start start, struct tank_cursor *cursor, int64_t
 struct tank_selection {
 	struct tank_partition_set partitions;
 	struct tank_start start;
+	bool has_start; /* it was asked for, and is not just the default */
 	struct tank_filter filter;
 };
 

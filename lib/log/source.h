@@ -2,7 +2,8 @@
 #ifndef TANK_LOG_SOURCE_H
 #define TANK_LOG_SOURCE_H
 
-#include "log/cursor.h"
+#include "base/rate.h"
+#include "log/member.h"
 
 struct tank_source {
 	struct tank_cursor cursor;
@@ -11,8 +12,11 @@ struct tank_source {
 	size_t rank; /* its place among the stream's sources, which settles equal timestamps */
 	bool keeps_files;
 	bool is_awake; /* it may have records */
+	bool is_held;  /* its user has no use for them now, so they end no wait */
 	bool has_failed;
 	int watch; /* inotify's number for it, or -1 */
+	struct tank_member member;
+	struct tank_bucket bucket;
 };
 
 /* Zeroed is empty; free `items` when done. */

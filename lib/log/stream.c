@@ -15,6 +15,7 @@
 
 struct tank_stream_topic {
 	struct tank_topic topic;
+	struct tank_group group;
 	int partitions_seen;
 };
 
@@ -34,6 +35,7 @@ void tank_stream_close(struct tank_stream *stream)
 		free(stream->sources.items[i]);
 	}
 	for (size_t i = 0; i < stream->topics.count; i++) {
+		tank_group_close(&stream->topics.items[i]->group);
 		tank_topic_close(&stream->topics.items[i]->topic);
 		free(stream->topics.items[i]);
 	}
@@ -75,7 +77,8 @@ static bool fill(struct tank_stream *stream, struct tank_source *source)
 
 	if (source->has_failed || !source->is_awake)
 		return false;
-	int rc = tank_cursor_fill(&source->cursor, &err);
+	int rc = source->member.group ? tank_member_fill(source, &err) :
+					tank_cursor_fill(&source->cursor, &err);
 	if (rc > 0)
 		return true;
 	source->is_awake = false;
@@ -125,10 +128,25 @@ static void follow(struct tank_stream *stream, struct tank_source *source)
 	source->is_awake = true;
 }
 
-static int add_source(struct tank_stream *stream, const struct tank_topic *topic, int partition,
-		      int64_t *found, struct tank_err *err)
+static int start(struct tank_stream *stream, struct tank_source *source, int64_t *found,
+		 struct tank_err *err)
 {
 	const struct tank_selection *selection = stream->options.selection;
+
+	if (source->member.group)
+		return tank_member_start(source, selection, err);
+	if (tank_cursor_open(&source->cursor, source->topic, source->partition, selection->filter,
+			     err))
+		return -1;
+	/* A partition that appears while we follow is new from its first record on. */
+	return stream->is_following ?
+		       0 :
+		       tank_start_seek(selection->start, &source->cursor, found, err);
+}
+
+static int add_source(struct tank_stream *stream, struct tank_stream_topic *entry, int64_t *found,
+		      struct tank_err *err)
+{
 	struct tank_source *source = calloc(1, sizeof *source);
 	struct tank_source **slot = source ? tank_array_add(&stream->sources) : NULL;
 
@@ -137,21 +155,53 @@ static int add_source(struct tank_stream *stream, const struct tank_topic *topic
 		return tank_fail_memory(err);
 	}
 	*slot = source;
-	source->topic = topic;
-	source->partition = partition;
+	source->topic = &entry->topic;
+	source->partition = entry->partitions_seen;
 	source->rank = stream->sources.count;
 	source->is_awake = true;
 	source->keeps_files = stream->spare_descriptors >= DESCRIPTORS_PER_SOURCE;
 	stream->spare_descriptors -= DESCRIPTORS_PER_SOURCE;
-	/* A partition that appears while we follow is new from its first record on. */
-	if (tank_cursor_open(&source->cursor, topic, partition, selection->filter, err) ||
-	    (!stream->is_following &&
-	     tank_start_seek(selection->start, &source->cursor, found, err)))
+	source->member.membership = stream->options.membership;
+	source->member.group = stream->options.membership ? &entry->group : NULL;
+	if (stream->options.rate)
+		source->bucket = tank_bucket_of(stream->options.rate, tank_monotonic_ns());
+	if (start(stream, source, found, err))
 		drop(stream, source, err);
 	else if (stream->is_following)
 		follow(stream, source);
 	set_aside(source);
 	return 0;
+}
+
+static int save_topic(struct tank_stream *stream, struct tank_stream_topic *entry,
+		      size_t first_source, struct tank_err *err)
+{
+	TANK_ARRAY(struct tank_move) moves = { 0 };
+	struct tank_move move, *added = &move;
+
+	for (size_t i = first_source; added && i < stream->sources.count; i++) {
+		const struct tank_source *source = stream->sources.items[i];
+
+		if (source->member.group != &entry->group || !tank_member_next_move(source, &move))
+			continue;
+		added = tank_array_add(&moves);
+		if (added)
+			*added = move;
+	}
+	int rc = added ? 0 : tank_fail_memory(err);
+	if (rc == 0 && moves.count && tank_group_save(&entry->group, moves.items, moves.count, err))
+		rc = tank_topic_is_current(&entry->topic) ? -1 : fail_gone(&entry->topic, err);
+	free(moves.items);
+	return rc;
+}
+
+int tank_stream_save(struct tank_stream *stream, struct tank_err *err)
+{
+	int rc = 0;
+
+	for (size_t i = 0; i < stream->topics.count; i++)
+		rc |= save_topic(stream, stream->topics.items[i], 0, err);
+	return rc;
 }
 
 static int add_new_partitions(struct tank_stream *stream, struct tank_stream_topic *entry,
@@ -165,14 +215,30 @@ static int add_new_partitions(struct tank_stream *stream, struct tank_stream_top
 		int64_t found = 0;
 
 		if (tank_partition_set_has(&selection->partitions, entry->partitions_seen) &&
-		    add_source(stream, &entry->topic, entry->partitions_seen, &found, err))
+		    add_source(stream, entry, &found, err))
 			return -1;
 		total += found;
 	}
 	if (selection->start.kind == TANK_AT_TAIL && total > selection->start.number)
 		pass_oldest(stream, first_source, total - selection->start.number);
 	stream->must_gather = true;
-	return 0;
+	/* At once, so that a new group keeps its start whatever becomes of this run. */
+	return stream->sources.count > first_source ? save_topic(stream, entry, first_source, err) :
+						      0;
+}
+
+static int open_topic(const struct tank_stream *stream, struct tank_stream_topic *entry,
+		      const struct tank_dir *root, const char *name, struct tank_err *err)
+{
+	const struct tank_stream_options *options = &stream->options;
+
+	if (tank_topic_open(root, name, &entry->topic, err) ||
+	    tank_partition_set_check(&options->selection->partitions, &entry->topic, err))
+		return -1;
+	if (!options->membership)
+		return 0;
+	return tank_member_join(&entry->group, &entry->topic, options->membership,
+				options->selection, err);
 }
 
 int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, const char *topic,
@@ -182,20 +248,38 @@ int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, con
 
 	if (!entry)
 		return tank_fail_memory(err);
-	if (tank_topic_open(root, topic, &entry->topic, err) == 0 &&
-	    tank_partition_set_check(&stream->options.selection->partitions, &entry->topic, err) ==
-		    0) {
+	if (open_topic(stream, entry, root, topic, err) == 0) {
 		slot = tank_array_add(&stream->topics);
 		if (slot) {
 			*slot = entry;
-			stream->spare_descriptors--;
+			stream->spare_descriptors -= stream->options.membership ? 3 : 1;
 			return add_new_partitions(stream, entry, err);
 		}
 		tank_fail_memory(err);
 	}
+	tank_group_close(&entry->group);
 	tank_topic_close(&entry->topic);
 	free(entry);
 	return -1;
+}
+
+/* Lowers *count to what the rate allows. */
+static bool is_allowed(struct tank_stream *stream, struct tank_source *source, size_t *count)
+{
+	const struct tank_rate *rate = stream->options.rate;
+
+	if (!rate)
+		return true;
+	/* One time for a whole pass, or tokens would trickle in as fast as it could ask for them.
+	 */
+	if (!stream->pass_began || stream->pass_began < rate->changed_at)
+		stream->pass_began = tank_monotonic_ns();
+	*count = tank_bucket_take(&source->bucket, rate, stream->pass_began, 1, *count);
+	if (!*count) {
+		stream->is_throttled = true;
+		stream->due = TANK_MIN(stream->due, tank_bucket_due(&source->bucket));
+	}
+	return *count > 0;
 }
 
 static struct tank_source *next_merged(struct tank_stream *stream, size_t *count)
@@ -208,45 +292,72 @@ static struct tank_source *next_merged(struct tank_stream *stream, size_t *count
 		enqueue(stream, &stream->heap, stream->current);
 	}
 	stream->must_gather = false;
+	stream->current = tank_heap_pop(&stream->heap);
+	if (!stream->current)
+		return NULL;
 
-	struct tank_source *source = tank_heap_pop(&stream->heap);
-	*count = source ? tank_heap_lead(&stream->heap, source) : 0;
-	return source;
+	size_t lead = tank_heap_lead(&stream->heap, stream->current);
+	*count = TANK_MIN(*count, lead);
+	return is_allowed(stream, stream->current, count) ? stream->current : NULL;
 }
 
-/* The first pass drains each partition in turn; a follower then takes one run from each. */
+/* The first pass drains each partition in turn; a follower or a rate takes one run from each. */
 static struct tank_source *next_in_turn(struct tank_stream *stream, size_t *count)
 {
+	const struct tank_rate *rate = stream->options.rate;
+	bool takes_turns = stream->is_following || (rate && rate->per_second >= 0);
+
 	for (size_t asked = 0; asked < stream->sources.count; asked++) {
 		struct tank_source *source = stream->sources.items[stream->turn];
 		bool has_records = fill(stream, source);
+		size_t wanted = TANK_MIN(*count, source->cursor.count);
 
-		if (!has_records || stream->is_following) {
+		if (!has_records || takes_turns) {
 			stream->turn = (stream->turn + 1) % stream->sources.count;
 			set_aside(source);
 		}
-		if (has_records) {
-			*count = source->cursor.count;
+		if (has_records && is_allowed(stream, source, &wanted)) {
+			*count = wanted;
 			return source;
 		}
 	}
 	return NULL;
 }
 
+static void hand_out(struct tank_source *source, size_t count, struct tank_run *out)
+{
+	*out = (struct tank_run){ source, source->cursor.records, count };
+	source->member.handed = out->records[count - 1].offset + 1;
+	tank_cursor_take(&source->cursor, count);
+}
+
 bool tank_stream_next(struct tank_stream *stream, size_t most, struct tank_run *out)
 {
-	size_t count = 0;
+	struct tank_source *source = NULL;
 
-	if (stream->is_following && tank_monotonic_ms() - stream->woke_at > FOLLOW_SLICE_MS)
+	stream->is_throttled = false;
+	stream->due = INT64_MAX;
+	if (most &&
+	    (!stream->is_following || tank_monotonic_ms() - stream->woke_at <= FOLLOW_SLICE_MS))
+		source = stream->options.merge ? next_merged(stream, &most) :
+						 next_in_turn(stream, &most);
+	if (!source) {
+		stream->pass_began = 0;
 		return false;
-	stream->current =
-		stream->options.merge ? next_merged(stream, &count) : next_in_turn(stream, &count);
-	if (!stream->current)
-		return false;
-	*out = (struct tank_run){ stream->current, stream->current->cursor.records,
-				  TANK_MIN(count, most) };
-	tank_cursor_take(&stream->current->cursor, out->count);
+	}
+	hand_out(source, most, out);
 	return true;
+}
+
+bool tank_stream_take(struct tank_stream *stream, struct tank_source *source, size_t most,
+		      struct tank_run *out)
+{
+	bool has_records = fill(stream, source);
+
+	if (has_records)
+		hand_out(source, TANK_MIN(most, source->cursor.count), out);
+	set_aside(source);
+	return has_records;
 }
 
 static void start_following(struct tank_stream *stream)
@@ -279,9 +390,12 @@ static int poll_everything(struct tank_stream *stream, struct tank_err *err)
 
 static bool has_awake_source(const struct tank_stream *stream)
 {
-	for (size_t i = 0; i < stream->sources.count; i++)
-		if (stream->sources.items[i]->is_awake && !stream->sources.items[i]->has_failed)
+	for (size_t i = 0; !stream->is_throttled && i < stream->sources.count; i++) {
+		const struct tank_source *source = stream->sources.items[i];
+
+		if (source->is_awake && !source->has_failed && !source->is_held)
 			return true;
+	}
 	return false;
 }
 

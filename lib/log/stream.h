@@ -13,6 +13,8 @@
 struct tank_stream_options {
 	const struct tank_selection *selection; /* borrowed */
 	bool merge;
+	const struct tank_membership *membership; /* borrowed; NULL to read for no group */
+	const struct tank_rate *rate; /* borrowed; for each partition; NULL for no limit */
 	/* A partition that fails is told of here and dropped; the others go on. */
 	void (*on_failure)(void *context, const struct tank_err *err);
 	void *context;
@@ -31,6 +33,11 @@ struct tank_stream {
 	bool is_following;
 	struct tank_watch watch;
 	int64_t woke_at;
+
+	int64_t pass_began; /* in nanoseconds, as the next is; 0 between passes */
+	/* After tank_stream_next has given none: records wait for the rate limit, until `due`. */
+	bool is_throttled;
+	int64_t due;
 };
 
 /* Records of one partition, in offset order. They last until the stream's next call. */
@@ -48,6 +55,12 @@ int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, con
 
 /* Gives up to `most` records, or false when there are none for now. */
 bool tank_stream_next(struct tank_stream *stream, size_t most, struct tank_run *out);
+/* The same from one source, whatever the order and the rate. */
+bool tank_stream_take(struct tank_stream *stream, struct tank_source *source, size_t most,
+		      struct tank_run *out);
+
+/* Saves the group's positions where a source's `member.delivered` has moved. */
+int tank_stream_save(struct tank_stream *stream, struct tank_err *err);
 /*
  * Follows: sleeps until there may be more, `other` has an event, a stop is asked for, or
  * timeout_ms have passed. A topic that was removed or replaced is a failure.

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "log/tail.h"
+
 bool tank_unsynced_is_sound(const struct tank_format *format, int fd, const struct tank_hint *hint)
 {
 	struct tank_scan scan = { 0 };
@@ -100,5 +102,41 @@ int tank_sync_written(struct tank_partition *part, const struct tank_written *wr
 	if (hint_fd < 0 ? err->code == ENOENT : tank_hint_lock_sync(part, hint_fd, err) == 0)
 		rc = sync_locked(part, hint_fd, written, err);
 	tank_file_close(&hint_fd); /* which lets go of the lock */
+	return rc;
+}
+
+static int sync_tail(struct tank_partition *part, const struct tank_tail *tail,
+		     struct tank_err *err)
+{
+	struct tank_written written = { part->format, tail->segment, tail->end, { 0, tail->end } };
+
+	if (tail->has_hint && tank_sync_written(part, &written, err) == 0)
+		return 0;
+	if (tail->has_hint && err->code != EACCES && err->code != EROFS)
+		return -1;
+	/* Without the right to move the mark, the bytes can still be synced. */
+	int fd = tank_file_open(&part->dir, tail->segment.name, TANK_READ, err);
+	if (fd < 0)
+		return err->code == ENOENT ? 0 : -1; /* it was rolled, and so synced */
+	int rc = sync_file(part, fd, tail->segment.name, err);
+	close(fd);
+	return rc;
+}
+
+int tank_sync_through(const struct tank_topic *topic, int partition, int64_t next, int64_t *synced,
+		      struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	struct tank_tail tail = { .end = next };
+	int rc = tank_partition_open(&part, err);
+
+	if (rc == 0 && tank_hint_load(&part, &tail.hint) && tail.hint.mark.at.offset >= next)
+		tail.end = tail.hint.mark.at.offset;
+	else if (rc || tank_tail_find(&part, &tail, err) ||
+		 (tail.has_segment && sync_tail(&part, &tail, err)))
+		rc = -1;
+	if (rc == 0)
+		*synced = TANK_MAX(tail.end, next);
+	tank_partition_close(&part);
 	return rc;
 }

@@ -23,6 +23,13 @@ struct tank_written {
 /* Needs no lock held, and may run on another thread with a handle of its own. */
 int tank_sync_written(struct tank_partition *part, const struct tank_written *written,
 		      struct tank_err *err);
+/*
+ * For a reader that is about to rely on the records before `next`, whoever wrote them. It writes
+ * nothing if they are synced already. *synced becomes `next` or more.
+ */
+int tank_sync_through(const struct tank_topic *topic, int partition, int64_t next, int64_t *synced,
+		      struct tank_err *err);
+
 /* Syncs up to hint->end and moves hint->mark there. The caller holds the sync lock. */
 int tank_sync_segment(const struct tank_partition *part, int fd, int hint_fd,
 		      struct tank_hint *hint, struct tank_err *err);

@@ -237,6 +237,13 @@ bool tank_topic_is_current(const struct tank_topic *topic)
 	       st.st_ino == topic->inode;
 }
 
+int tank_topic_fail_stale(const struct tank_topic *topic, struct tank_err *err)
+{
+	tank_fail(err, 0, "%s: the topic was removed or replaced", topic->dir.path);
+	err->code = ESTALE;
+	return -1;
+}
+
 void tank_topic_notice_growth(struct tank_topic *topic)
 {
 	while (has_partition(&topic->dir, topic->partitions))

@@ -40,6 +40,8 @@ int tank_topic_open(const struct tank_dir *root, const char *name, struct tank_t
 void tank_topic_close(struct tank_topic *topic);
 /* False once the name leads nowhere or to another directory. */
 bool tank_topic_is_current(const struct tank_topic *topic);
+/* The failure for a writer that finds it so. err->code is ESTALE. */
+int tank_topic_fail_stale(const struct tank_topic *topic, struct tank_err *err);
 /* Brings `partitions` up to date. */
 void tank_topic_notice_growth(struct tank_topic *topic);
 int tank_topic_check_partition(const struct tank_topic *topic, int64_t number,

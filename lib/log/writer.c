@@ -33,6 +33,7 @@ struct tank_writer {
 	struct tank_lanes lanes; /* by partition; NULL until used */
 	int spare_descriptors;
 	int keyless_partition;
+	struct tank_producer producer; /* of the record being added */
 
 	/* The round: records that wait in the queued lanes. */
 	struct tank_lanes queue;
@@ -91,6 +92,7 @@ int tank_writer_open(const struct tank_dir *root, const char *topic,
 	if (!writer)
 		return tank_fail_memory(err);
 	writer->options = *options;
+	writer->producer = TANK_NO_PRODUCER;
 	tank_outbox_init(&writer->outbox, &writer->topic, options);
 	if (attach(writer, root, topic, err)) {
 		tank_writer_close(writer);
@@ -229,19 +231,29 @@ static int configure_lane(struct tank_writer *writer, struct tank_lane *lane, st
 	return 0;
 }
 
-static struct tank_lane *queue_lane(struct tank_writer *writer, int number, struct tank_err *err)
+static struct tank_lane *ready_lane(struct tank_writer *writer, int number, struct tank_err *err)
 {
-	struct tank_lane *lane = find_lane(writer, number), **slot;
+	struct tank_lane *lane = find_lane(writer, number);
 
 	if (tank_topic_check_partition(&writer->topic, number, err))
 		return NULL;
 	lane = lane ? lane : new_lane(writer, number);
-	if (lane &&
-	    (configure_lane(writer, lane, err) ||
-	     tank_format_check_codec(lane->format,
-				     (enum tank_codec)lane->config.values[TANK_COMPRESSION], err)))
+	if (!lane)
+		tank_fail_memory(err);
+	else if (configure_lane(writer, lane, err) ||
+		 tank_format_check_codec(
+			 lane->format, (enum tank_codec)lane->config.values[TANK_COMPRESSION], err))
 		return NULL;
-	slot = lane ? tank_array_add(&writer->queue) : NULL;
+	return lane;
+}
+
+static struct tank_lane *queue_lane(struct tank_writer *writer, int number, struct tank_err *err)
+{
+	struct tank_lane *lane = ready_lane(writer, number, err), **slot;
+
+	if (!lane)
+		return NULL;
+	slot = tank_array_add(&writer->queue);
 	if (!slot) {
 		tank_fail_memory(err);
 		return NULL;
@@ -251,15 +263,40 @@ static struct tank_lane *queue_lane(struct tank_writer *writer, int number, stru
 	return *slot = lane;
 }
 
+int tank_route(const struct tank_record *record, int partitions, int keyless_partition)
+{
+	if (!record->key.data || partitions == 1)
+		return keyless_partition;
+	return (int)((tank_murmur2(record->key) & 0x7fffffff) % (uint32_t)partitions);
+}
+
 static int route(const struct tank_writer *writer, const struct tank_record *record, int partition)
 {
-	uint32_t count = (uint32_t)writer->topic.partitions;
-
 	if (partition != TANK_ANY_PARTITION)
 		return partition;
-	if (!record->key.data || count == 1)
-		return writer->keyless_partition;
-	return (int)((tank_murmur2(record->key) & 0x7fffffff) % count);
+	return tank_route(record, writer->topic.partitions, writer->keyless_partition);
+}
+
+static inline int check_record(const struct tank_lane *lane, const struct tank_record *record,
+			       struct tank_err *err)
+{
+	size_t size = tank_record_size(record);
+
+	if (size > lane->record_limit)
+		return tank_fail(err, 0, "a record of %zu bytes is over message.max.bytes (%zu)",
+				 size, lane->record_limit);
+	return tank_format_check_record(lane->format, record, err);
+}
+
+int tank_writer_check(struct tank_writer *writer, const struct tank_record *record, int partition,
+		      struct tank_err *err)
+{
+	const struct tank_lane *lane = ready_lane(writer, partition, err);
+
+	if (!lane || tank_format_check_producer(lane->format,
+						"exactly-once output (--id, --resume, --to)", err))
+		return -1;
+	return check_record(lane, record, err);
 }
 
 /* Adds to the round, and never writes. */
@@ -268,23 +305,20 @@ static inline int put(struct tank_writer *writer, const struct tank_record *reco
 {
 	int number = route(writer, record, partition);
 	struct tank_lane *lane = find_lane(writer, number);
-	size_t size = tank_record_size(record);
+	size_t size = tank_record_size(record) + RECORD_OVERHEAD;
 
 	if (!lane || !lane->is_queued)
 		lane = queue_lane(writer, number, err);
-	if (!lane)
+	/* A producer's record is committed already, and no change of the config takes that back. */
+	if (!lane || (writer->producer.id < 0 && check_record(lane, record, err)))
 		return -1;
-	if (size > lane->record_limit)
-		return tank_fail(err, 0, "a record of %zu bytes is over message.max.bytes (%zu)",
-				 size, lane->record_limit);
-	if (tank_format_check_record(lane->format, record, err))
-		return -1;
-	size += RECORD_OVERHEAD;
 	if (lane->is_building && tank_builder_size(&lane->builder) + size > lane->batch_limit &&
 	    tank_lane_seal(lane, &writer->scratch, err))
 		return fail_for_good(writer);
-	if (!lane->is_building)
+	if (!lane->is_building) {
 		tank_lane_begin_batch(lane, tag);
+		lane->builder.producer = writer->producer;
+	}
 	tank_builder_add(&lane->builder, record, lane->builder.count);
 	lane->last_tag = tag;
 	lane->is_chosen = partition != TANK_ANY_PARTITION;
@@ -318,6 +352,9 @@ static int reopen(struct tank_writer *writer, struct tank_err *err)
 	struct tank_lane **lanes = writer->lanes.items;
 	size_t count = writer->lanes.count;
 
+	/* A producer's sequences mean nothing in another topic. */
+	if (writer->producer.id >= 0)
+		return tank_topic_fail_stale(&writer->topic, err);
 	if (tank_outbox_sync(&writer->outbox, err))
 		return -1;
 	memset(&writer->lanes, 0, sizeof writer->lanes);
@@ -355,6 +392,18 @@ int tank_writer_add(struct tank_writer *writer, const struct tank_record *record
 	if (!writer->queue.count && begin_round(writer, err))
 		return -1;
 	return put(writer, record, partition, tag, err);
+}
+
+int tank_writer_add_as(struct tank_writer *writer, const struct tank_record *record, int partition,
+		       struct tank_producer producer, struct tank_err *err)
+{
+	writer->producer = producer;
+	return tank_writer_add(writer, record, partition, 0, err);
+}
+
+int tank_writer_send(struct tank_writer *writer, struct tank_err *err)
+{
+	return writer->queue.count ? send_round(writer, true, err) : 0;
 }
 
 static int64_t patience(const struct tank_writer *writer, int64_t now)

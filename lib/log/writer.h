@@ -46,6 +46,20 @@ const struct tank_topic *tank_writer_topic(const struct tank_writer *writer);
  */
 int tank_writer_add(struct tank_writer *writer, const struct tank_record *record, int partition,
 		    uint64_t tag, struct tank_err *err);
+/* Where Java's client would put a record that has a key. */
+int tank_route(const struct tank_record *record, int partitions, int keyless_partition);
+
+/*
+ * For a checkpoint, which routes by itself and must know beforehand that a record will be taken.
+ * Each partition's sequences run on without a gap until the next finish.
+ */
+int tank_writer_check(struct tank_writer *writer, const struct tank_record *record, int partition,
+		      struct tank_err *err);
+int tank_writer_add_as(struct tank_writer *writer, const struct tank_record *record, int partition,
+		       struct tank_producer producer, struct tank_err *err);
+/* Starts writing what was added, and does not wait. */
+int tank_writer_send(struct tank_writer *writer, struct tank_err *err);
+
 /* Returns when fd can be read or a stop is asked for, writing and syncing what falls due. */
 int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err);
 /* Writes what is left and syncs. Call it after a failure too, for what was stored before. */

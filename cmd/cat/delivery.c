@@ -1,0 +1,97 @@
+#include "cat/delivery.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/stop.h"
+
+#define SAVE_INTERVAL_MS 500
+#define STOP_GRACE_MS 300
+#define FIRST_NAP_NS 50000
+#define LONGEST_NAP_NS 20000000
+
+/* What others wrote to the same pipe counts too, which only errs toward repeating a record. */
+static int64_t unread_bytes(const struct tank_output *output)
+{
+	int unread = 0;
+
+	if (output->is_pipe && ioctl(STDOUT_FILENO, FIONREAD, &unread))
+		return output->written;
+	return TANK_MIN(unread, output->written);
+}
+
+static void confirm(struct tank_delivery *delivery)
+{
+	int64_t taken_bytes = delivery->output->written - unread_bytes(delivery->output);
+	struct tank_parcel *parcels = delivery->parcels.items;
+	size_t count = delivery->parcels.count, taken = delivery->taken;
+
+	for (; taken < count && parcels[taken].end <= taken_bytes; taken++)
+		parcels[taken].source->member.delivered = parcels[taken].offset + 1;
+	if (taken > count / 2) {
+		memmove(parcels, parcels + taken, (count - taken) * sizeof *parcels);
+		delivery->parcels.count -= taken;
+		taken = 0;
+	}
+	delivery->taken = taken;
+}
+
+/* A position that outlived the file's bytes in a power cut would skip them. */
+static int sync_output(struct tank_delivery *delivery, struct tank_err *err)
+{
+	struct stat st;
+
+	if (delivery->synced < delivery->output->written && fstat(STDOUT_FILENO, &st) == 0 &&
+	    S_ISREG(st.st_mode) && fdatasync(STDOUT_FILENO) && errno != EINVAL)
+		return tank_fail(err, errno, "standard output: sync");
+	delivery->synced = delivery->output->written;
+	return 0;
+}
+
+int tank_delivery_save(struct tank_delivery *delivery, struct tank_err *err)
+{
+	if (delivery->has_failed)
+		return 0;
+	confirm(delivery);
+	delivery->has_failed =
+		sync_output(delivery, err) || tank_stream_save(delivery->stream, err);
+	delivery->save_due = tank_monotonic_ms() + SAVE_INTERVAL_MS;
+	delivery->is_saved = !delivery->parcels.count;
+	return -delivery->has_failed;
+}
+
+int tank_delivery_tend(struct tank_delivery *delivery, struct tank_err *err)
+{
+	if (!delivery->save_due)
+		delivery->save_due = tank_monotonic_ms() + SAVE_INTERVAL_MS;
+	if (tank_monotonic_ms() >= delivery->save_due)
+		return tank_delivery_save(delivery, err);
+	confirm(delivery);
+	delivery->is_saved = false;
+	return 0;
+}
+
+int64_t tank_delivery_patience(const struct tank_delivery *delivery)
+{
+	return delivery->is_saved ? TANK_FOREVER : delivery->save_due - tank_monotonic_ms();
+}
+
+/* No event says that a pipe is empty, so it looks, less and less often. */
+int tank_delivery_await(const struct tank_delivery *delivery, struct tank_err *err)
+{
+	struct pollfd reader = { .fd = STDOUT_FILENO };
+	struct timespec nap = { .tv_nsec = FIRST_NAP_NS };
+	int64_t deadline = TANK_FOREVER;
+
+	while (unread_bytes(delivery->output) && tank_monotonic_ms() < deadline) {
+		if (reader.revents)
+			return tank_fail(err, EPIPE, "standard output");
+		if (tank_stop_signal() && deadline == TANK_FOREVER)
+			deadline = tank_monotonic_ms() + STOP_GRACE_MS;
+		ppoll(&reader, 1, &nap, NULL);
+		nap.tv_nsec = TANK_MIN(nap.tv_nsec + nap.tv_nsec / 4, LONGEST_NAP_NS);
+	}
+	return 0;
+}

@@ -1,0 +1,53 @@
+/*
+ * Moves a group past the records that standard output has really taken: those read from a pipe,
+ * synced in a file, or written to anything else.
+ */
+#ifndef TANK_CAT_DELIVERY_H
+#define TANK_CAT_DELIVERY_H
+
+#include "cli/output.h"
+#include "log/stream.h"
+
+/* A record that was printed, and the byte of the output at which it ends. */
+struct tank_parcel {
+	struct tank_source *source;
+	int64_t offset, end;
+};
+
+/* The caller sets the first two; free `parcels.items` when done. */
+struct tank_delivery {
+	struct tank_stream *stream;
+	struct tank_output *output;
+	TANK_ARRAY(struct tank_parcel) parcels;
+	size_t taken;	/* how many of the parcels the reader has */
+	int64_t synced; /* bytes */
+	int64_t save_due;
+	bool is_saved;
+	bool has_failed; /* so nothing more may be saved */
+};
+
+/* Notes the record that was just printed into the output's buffer. */
+static inline void tank_delivery_note(struct tank_delivery *delivery, struct tank_source *source,
+				      int64_t offset)
+{
+	struct tank_output *output = delivery->output;
+	struct tank_parcel *parcel = delivery->parcels.count < delivery->parcels.capacity ?
+					     &delivery->parcels.items[delivery->parcels.count++] :
+					     tank_array_add(&delivery->parcels);
+
+	if (parcel)
+		*parcel = (struct tank_parcel){ source, offset,
+						output->written + (int64_t)output->buf.len };
+	else
+		output->buf.failed = true;
+}
+
+/* Call it after each flush. It saves now and then. */
+int tank_delivery_tend(struct tank_delivery *delivery, struct tank_err *err);
+/* Milliseconds until it needs tending again. */
+int64_t tank_delivery_patience(const struct tank_delivery *delivery);
+/* Waits for a pipe's reader to take everything. err->code is EPIPE when it leaves first. */
+int tank_delivery_await(const struct tank_delivery *delivery, struct tank_err *err);
+int tank_delivery_save(struct tank_delivery *delivery, struct tank_err *err);
+
+#endif

@@ -1,0 +1,116 @@
+#include "cat/print.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/stop.h"
+
+/* Bounds the parcels of records that print as little or nothing. */
+#define RECORDS_PER_FLUSH 32768
+
+/* Throughout, `delivery` is NULL when no position is to move. */
+static void print_run(struct tank_cat *cat, struct tank_delivery *delivery,
+		      const struct tank_run *run)
+{
+	struct tank_provenance from = { run->source->topic->name, run->source->partition,
+					run->source->cursor.is_append_time };
+	size_t step = delivery ? 1 : run->count;
+
+	for (size_t i = 0; i < run->count; i += step) {
+		tank_printer_print(&cat->printer, &cat->output.buf, &from, run->records + i, step);
+		if (delivery)
+			tank_delivery_note(delivery, run->source, run->records[i].offset);
+	}
+}
+
+static int flush(struct tank_cat *cat, struct tank_delivery *delivery, struct tank_err *err)
+{
+	if (tank_output_flush(&cat->output, err) || (delivery && tank_delivery_tend(delivery, err)))
+		return -1;
+	tank_pace_refresh(&cat->consume.pace);
+	return 0;
+}
+
+/* Prints what the stream has for now, and flushes it. */
+static int print_available(struct tank_cat *cat, struct tank_delivery *delivery,
+			   struct tank_err *err)
+{
+	struct tank_run run;
+
+	for (size_t held = 0;
+	     cat->left && !tank_stop_signal() && tank_stream_next(&cat->stream, cat->left, &run);) {
+		print_run(cat, delivery, &run);
+		cat->left -= run.count;
+		held += run.count;
+		if (!tank_output_is_full(&cat->output) && held < RECORDS_PER_FLUSH)
+			continue;
+		held = 0;
+		if (flush(cat, delivery, err))
+			return -1;
+	}
+	return flush(cat, delivery, err);
+}
+
+static bool is_done(const struct tank_cat *cat)
+{
+	if (!cat->left || tank_stop_signal() || !cat->stream.topics.count)
+		return true;
+	/* A follower that went on without a partition would hide that it had failed. */
+	return cat->consume.follow ? cat->stream.has_failed : !cat->stream.is_throttled;
+}
+
+static int await_more(struct tank_cat *cat, struct tank_delivery *delivery, struct tank_err *err)
+{
+	/* Watching for no event still tells of a reader that has gone, which an idle log would not.
+	 */
+	struct pollfd reader = { .fd = cat->output.is_pipe ? STDOUT_FILENO : -1 };
+	struct tank_pace *pace = &cat->consume.pace;
+	int64_t patience = tank_pace_patience(pace, cat->stream.due);
+
+	if (delivery)
+		patience = TANK_MIN(patience, tank_delivery_patience(delivery));
+	if (cat->consume.follow) {
+		if (tank_stream_wait(&cat->stream, &reader, patience, err))
+			return -1;
+	} else if (tank_pace_is_paused(pace)) {
+		return tank_pace_fail_paused(err);
+	} else if (tank_stop_poll(&reader, 1, patience) < 0) {
+		return tank_fail(err, errno, "wait");
+	}
+	tank_pace_refresh(pace);
+	return reader.revents ? tank_fail(err, EPIPE, "standard output") : 0;
+}
+
+static int print_all(struct tank_cat *cat, struct tank_delivery *delivery, struct tank_err *err)
+{
+	while (print_available(cat, delivery, err) == 0) {
+		if (is_done(cat))
+			return 0;
+		if (await_more(cat, delivery, err))
+			break;
+	}
+	return -1;
+}
+
+int tank_cat_print(struct tank_cat *cat, struct tank_err *err)
+{
+	const struct tank_membership *membership = &cat->consume.membership;
+	struct tank_delivery delivery = { .stream = &cat->stream, .output = &cat->output };
+	struct tank_err later;
+
+	if (!membership->name || membership->peek)
+		return print_all(cat, NULL, err);
+
+	int rc = print_all(cat, &delivery, err);
+	if (tank_delivery_await(&delivery, &later) && rc == 0) {
+		*err = later;
+		rc = -1;
+	}
+	/* Reported here, since a reader that has gone would otherwise end the command in silence.
+	 */
+	if (tank_delivery_save(&delivery, &later) && (rc == 0 || strcmp(err->msg, later.msg) != 0))
+		tank_cli_report(&later);
+	free(delivery.parcels.items);
+	return rc;
+}

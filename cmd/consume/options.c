@@ -1,0 +1,79 @@
+#include "consume/options.h"
+
+void tank_consume_init(struct tank_consume *consume)
+{
+	*consume = (struct tank_consume){ .selection.filter = TANK_NO_FILTER };
+}
+
+static bool take_selection_option(struct tank_selection *selection, int key, const char *argument)
+{
+	struct tank_err err;
+
+	switch (key) {
+	case 'p':
+		tank_cli_check_option(
+			tank_partition_set_parse(&selection->partitions, argument, &err), &err);
+		return true;
+	case 'o':
+		tank_cli_check_option(tank_start_parse(argument, &selection->start, &err), &err);
+		selection->has_start = true;
+		return true;
+	case TANK_OPTION_SINCE:
+		selection->filter.since = tank_cli_time();
+		return true;
+	case TANK_OPTION_UNTIL:
+		selection->filter.until = tank_cli_time();
+		return true;
+	case 'k':
+		selection->filter.key = tank_bytes_of(argument);
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool tank_consume_option(struct tank_consume *consume, int key, const char *argument)
+{
+	struct tank_pace *pace = &consume->pace;
+	struct tank_err err;
+
+	switch (key) {
+	case 'f':
+		consume->follow = true;
+		return true;
+	case 'g':
+		if (!*argument)
+			tank_cli_usage_error("--group: the name is empty");
+		consume->membership.name = argument;
+		return true;
+	case TANK_OPTION_WAIT:
+		consume->membership.wait = true;
+		return true;
+	case TANK_OPTION_SKIP_LOST:
+		consume->membership.skip_lost = true;
+		return true;
+	case TANK_OPTION_RATE:
+		tank_cli_check_option(tank_rate_parse(argument, &pace->rate.per_second, &err),
+				      &err);
+		pace->has_rate = true;
+		return true;
+	case TANK_OPTION_RATE_FILE:
+		pace->path = argument;
+		return true;
+	case TANK_OPTION_BURST:
+		pace->rate.burst = (double)tank_cli_int(1, INT32_MAX);
+		return true;
+	default:
+		return take_selection_option(&consume->selection, key, argument);
+	}
+}
+
+void tank_consume_check(const struct tank_consume *consume)
+{
+	const struct tank_membership *membership = &consume->membership;
+
+	if (!membership->name && (membership->wait || membership->skip_lost || membership->peek))
+		tank_cli_usage_error("--peek, --wait and --skip-lost need --group");
+	if (consume->pace.rate.burst > 0 && !tank_pace_rate(&consume->pace))
+		tank_cli_usage_error("--burst needs --rate or --rate-file");
+}

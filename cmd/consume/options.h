@@ -1,0 +1,51 @@
+/* The options that tank-cat and tank-run share: what to read, for which group, and how fast. */
+#ifndef TANK_CONSUME_OPTIONS_H
+#define TANK_CONSUME_OPTIONS_H
+
+#include "cli/cli.h"
+#include "consume/pace.h"
+#include "log/member.h"
+
+/* Above the keys of any command's own options. */
+enum {
+	TANK_OPTION_SINCE = TANK_LONG_ONLY + 100,
+	TANK_OPTION_UNTIL,
+	TANK_OPTION_WAIT,
+	TANK_OPTION_SKIP_LOST,
+	TANK_OPTION_RATE,
+	TANK_OPTION_RATE_FILE,
+	TANK_OPTION_BURST,
+};
+
+/* clang-format off */
+#define TANK_SELECT_OPTIONS \
+	{ 'p', "partitions", "LIST", "only these partitions, such as 0,2-3" }, \
+	{ 'o', "offset", "WHERE", "start each at beginning, end, N or -N" }, \
+	{ TANK_OPTION_SINCE, "since", "TIME", "only records stamped at or after TIME" }, \
+	{ TANK_OPTION_UNTIL, "until", "TIME", "only records stamped before TIME" }, \
+	{ 'k', "key", "KEY", "only records with this key" }, \
+	{ 'f', "follow", NULL, "go on with what is appended" }
+
+#define TANK_GROUP_OPTIONS \
+	{ 'g', "group", "GROUP", "start at this group's position, and move it" }, \
+	{ TANK_OPTION_WAIT, "wait", NULL, "wait for another run of the group to end" }, \
+	{ TANK_OPTION_SKIP_LOST, "skip-lost", NULL, "warn of records that are gone, and go on" }, \
+	{ TANK_OPTION_RATE, "rate", "N", "at most N records a second per partition" }, \
+	{ TANK_OPTION_RATE_FILE, "rate-file", "FILE", "take the rate from FILE, as it changes" }, \
+	{ TANK_OPTION_BURST, "burst", "N", "idle time earns at most N records" }
+/* clang-format on */
+
+struct tank_consume {
+	struct tank_selection selection;
+	struct tank_membership membership;
+	struct tank_pace pace;
+	bool follow;
+};
+
+void tank_consume_init(struct tank_consume *consume);
+/* False for a key that is not one of those. */
+bool tank_consume_option(struct tank_consume *consume, int key, const char *argument);
+/* Exits when the options do not go together. */
+void tank_consume_check(const struct tank_consume *consume);
+
+#endif

@@ -1,0 +1,37 @@
+/* The rate limit of a command that reads: its options, and the file that may change it. */
+#ifndef TANK_CONSUME_PACE_H
+#define TANK_CONSUME_PACE_H
+
+#include "base/rate.h"
+
+/* Zeroed is no limit. */
+struct tank_pace {
+	struct tank_rate rate;
+	bool has_rate; /* --rate was given */
+	const char *path;
+	int64_t read_due;
+	struct tank_err complaint; /* the last one about the file, so that it is made only once */
+};
+
+/* Reads the file. A run that is paused and does not follow is TANK_BUSY. */
+int tank_pace_start(struct tank_pace *pace, bool follow, struct tank_err *err);
+int tank_pace_fail_paused(struct tank_err *err);
+
+/* For the stream's options: NULL when no limit can ever apply. */
+static inline const struct tank_rate *tank_pace_rate(const struct tank_pace *pace)
+{
+	return pace->has_rate || pace->path ? &pace->rate : NULL;
+}
+
+static inline bool tank_pace_is_paused(const struct tank_pace *pace)
+{
+	return tank_pace_rate(pace) && pace->rate.per_second == 0;
+}
+
+/* Reads the file again if that is due. Cheap to call often. */
+void tank_pace_refresh(struct tank_pace *pace);
+/* Milliseconds to sleep for tokens that come at `due` (INT64_MAX: never), or the file's next read.
+ */
+int64_t tank_pace_patience(const struct tank_pace *pace, int64_t due);
+
+#endif

@@ -1,0 +1,33 @@
+/* A rate limit, and the token buckets that keep to it. Times are tank_monotonic_ns's. */
+#ifndef TANK_BASE_RATE_H
+#define TANK_BASE_RATE_H
+
+#include "base/buf.h"
+#include "base/err.h"
+
+#define TANK_UNLIMITED (-1.0)
+
+struct tank_rate {
+	double per_second; /* 0 pauses */
+	double burst;	   /* what idle time can earn; 0 for one second's worth */
+	int64_t changed_at;
+};
+
+/* A decimal, or -1. Failures are TANK_USAGE. */
+int tank_rate_parse(const char *text, double *out, struct tank_err *err);
+
+struct tank_bucket {
+	double tokens, per_second;
+	int64_t at;
+	size_t awaited; /* the tokens that its owner is waiting for, or 0 */
+};
+
+/* An empty one. */
+struct tank_bucket tank_bucket_of(const struct tank_rate *rate, int64_t now);
+/* Takes from `least` to `most` tokens, or none, and returns how many. */
+size_t tank_bucket_take(struct tank_bucket *bucket, const struct tank_rate *rate, int64_t now,
+			size_t least, size_t most);
+/* After a take that got none: when it would succeed, or INT64_MAX while paused. */
+int64_t tank_bucket_due(const struct tank_bucket *bucket);
+
+#endif

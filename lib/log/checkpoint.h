@@ -1,0 +1,81 @@
+/*
+ * Exactly once: a named checkpoint in the topic that is written to. A commit
+ *
+ *   1. atomically saves its owner's progress together with the output that goes with it, and then
+ *   2. appends that output under the checkpoint's producer id and sequences.
+ *
+ * Step 1 is the commit point. Whoever next locks the checkpoint learns from the log how much of the
+ * output is there, and adds the rest. The order of calls: open; lock; add and commit, as often as
+ * needed; settle; close. A failure of any but tank_checkpoint_add leaves only closing.
+ */
+#ifndef TANK_LOG_CHECKPOINT_H
+#define TANK_LOG_CHECKPOINT_H
+
+#include "log/checkpoint_file.h"
+#include "log/writer.h"
+
+/* What one commit may hold. */
+#define TANK_CHECKPOINT_OUTPUT_MAX (256 * TANK_MIB)
+
+struct tank_checkpoint_options {
+	const char *name;
+	bool wait; /* for the lock, instead of failing with TANK_BUSY */
+	/*
+	 * The owner can make the same output again, so none is saved. Such a checkpoint is
+	 * forgotten once its records have expired.
+	 */
+	bool is_remade;
+	struct tank_writer_options writing; /* no_sync is ignored */
+};
+
+/* Zeroed is closed. */
+struct tank_checkpoint {
+	struct tank_checkpoint_options options;
+	struct tank_writer *writer;
+	struct tank_slot slot;
+	struct tank_checkpoint_record record;
+	/* These two are set by tank_checkpoint_lock. */
+	bool was_pending; /* another run's commit was completed */
+	/*
+	 * A part of a remade output is missing. The owner starts from record.earlier, adds the same
+	 * records, and commits with the same progress.
+	 */
+	bool must_remake;
+
+	struct tank_buf staged; /* added and not yet committed */
+	int partitions, keyless, first_keyless;
+	int64_t *stored;	  /* by partition, how many of the pending records are in the log */
+	int64_t completed_serial; /* of the last commit that this handle saw into the log */
+	bool is_unsynced;
+};
+
+/* Borrows root. err->code is ENOENT when there is no such topic. Closing is harmless either way. */
+int tank_checkpoint_open(struct tank_checkpoint *checkpoint, const struct tank_dir *root,
+			 const char *topic, const struct tank_checkpoint_options *options,
+			 struct tank_err *err);
+void tank_checkpoint_close(struct tank_checkpoint *checkpoint);
+
+/* Loads it, and completes what is pending. Those who share one unlock between their commits. */
+int tank_checkpoint_lock(struct tank_checkpoint *checkpoint, struct tank_err *err);
+void tank_checkpoint_unlock(struct tank_checkpoint *checkpoint);
+
+/* As last committed; empty for a new checkpoint. Valid until the next lock or commit. */
+static inline struct tank_bytes tank_checkpoint_progress(const struct tank_checkpoint *checkpoint)
+{
+	return tank_buf_bytes(&checkpoint->record.progress);
+}
+
+/* Copies the record for the next commit. It needs no lock, once the first has been taken. */
+int tank_checkpoint_add(struct tank_checkpoint *checkpoint, const struct tank_record *record,
+			int partition, struct tank_err *err);
+/* Drops what was added since the last commit. */
+void tank_checkpoint_discard(struct tank_checkpoint *checkpoint);
+
+/* The records are on their way when this returns, and on the disk after the next call below. */
+int tank_checkpoint_commit(struct tank_checkpoint *checkpoint, struct tank_bytes progress,
+			   struct tank_err *err);
+int tank_checkpoint_sync(struct tank_checkpoint *checkpoint, struct tank_err *err);
+/* Syncs, and saves that nothing is pending, which spares the next run a look at the log. */
+int tank_checkpoint_settle(struct tank_checkpoint *checkpoint, struct tank_err *err);
+
+#endif

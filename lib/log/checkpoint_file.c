@@ -1,0 +1,220 @@
+#include "log/checkpoint_file.h"
+
+#include <stdlib.h>
+
+#include "log/reader.h"
+
+const struct tank_slot_kind tank_checkpoint_kind = { ".checkpoints", { "TKCP", 1 } };
+
+struct tank_share *tank_checkpoint_share(struct tank_checkpoint_record *record, int partition)
+{
+	while (record->shares.count <= (size_t)partition)
+		if (!tank_array_add(&record->shares))
+			return NULL;
+	return &record->shares.items[partition];
+}
+
+void tank_checkpoint_record_free(struct tank_checkpoint_record *record)
+{
+	tank_buf_free(&record->progress);
+	tank_buf_free(&record->earlier);
+	tank_buf_free(&record->output);
+	free(record->shares.items);
+	*record = (struct tank_checkpoint_record){ 0 };
+}
+
+static bool take_bytes(struct tank_fields *fields, struct tank_buf *out)
+{
+	struct tank_bytes bytes = tank_fields_take_bytes(fields);
+
+	tank_buf_add(out, bytes.data, bytes.len);
+	return !out->failed;
+}
+
+static int decode(const struct tank_slot *slot, struct tank_fields *fields,
+		  struct tank_checkpoint_record *record, struct tank_err *err)
+{
+	record->serial = tank_fields_take(fields);
+	record->producer = tank_fields_take(fields);
+	record->is_pending = tank_fields_take(fields);
+	record->is_remade = tank_fields_take(fields);
+	record->partitions = tank_fields_take(fields);
+	record->keyless = tank_fields_take(fields);
+	if (!take_bytes(fields, &record->progress) || !take_bytes(fields, &record->earlier) ||
+	    !take_bytes(fields, &record->output))
+		return tank_fail_memory(err);
+	fields->overrun |= record->partitions > TANK_PARTITIONS_MAX || record->keyless < 0 ||
+			   record->keyless >= record->partitions;
+	while (tank_fields_remain(fields)) {
+		int64_t partition = tank_fields_take(fields);
+
+		if (partition < 0 || partition >= TANK_PARTITIONS_MAX)
+			return tank_slot_fail_damaged(slot, err);
+		struct tank_share *share = tank_checkpoint_share(record, (int)partition);
+		if (!share)
+			return tank_fail_memory(err);
+		share->sequence = tank_fields_take(fields) & INT32_MAX;
+		share->pending = tank_fields_take(fields) & INT32_MAX;
+		share->from = tank_fields_take(fields);
+		share->end = tank_fields_take(fields);
+	}
+	return fields->overrun ? tank_slot_fail_damaged(slot, err) : 1;
+}
+
+int tank_checkpoint_record_load(struct tank_slot *slot, struct tank_checkpoint_record *record,
+				struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int rc = tank_slot_load(slot, &buf, &fields, err);
+
+	tank_checkpoint_record_free(record);
+	if (rc > 0)
+		rc = decode(slot, &fields, record, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_checkpoint_record_save(struct tank_slot *slot, struct tank_checkpoint_record *record,
+				struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+
+	if (record->progress.failed || record->earlier.failed || record->output.failed)
+		return tank_fail_memory(err);
+	tank_slot_begin(slot, &buf);
+	tank_state_add(&buf, ++record->serial);
+	tank_state_add(&buf, record->producer);
+	tank_state_add(&buf, record->is_pending);
+	tank_state_add(&buf, record->is_remade);
+	tank_state_add(&buf, record->partitions);
+	tank_state_add(&buf, record->keyless);
+	tank_state_add_bytes(&buf, tank_buf_bytes(&record->progress));
+	tank_state_add_bytes(&buf, tank_buf_bytes(&record->earlier));
+	tank_state_add_bytes(&buf, tank_buf_bytes(&record->output));
+	for (size_t number = 0; number < record->shares.count; number++) {
+		const struct tank_share *share = &record->shares.items[number];
+
+		if (!share->pending && !share->end)
+			continue;
+		tank_state_add(&buf, (int64_t)number);
+		tank_state_add(&buf, share->sequence);
+		tank_state_add(&buf, share->pending);
+		tank_state_add(&buf, share->from);
+		tank_state_add(&buf, share->end);
+	}
+	int rc = tank_slot_save(slot, &buf, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_checkpoints_each(const struct tank_topic *topic, tank_checkpoint_visitor *visit,
+			  void *context, struct tank_err *err)
+{
+	struct tank_checkpoint_record record = { 0 };
+	struct tank_names names = { 0 };
+	int rc = tank_slot_names(&tank_checkpoint_kind, topic, &names, err);
+
+	for (size_t i = 0; rc >= 0 && i < names.count; i++) {
+		struct tank_slot slot;
+
+		rc = tank_slot_open(&slot, &tank_checkpoint_kind, topic, names.items[i], err);
+		if (rc == 0)
+			rc = tank_checkpoint_record_load(&slot, &record, err);
+		if (rc > 0)
+			rc = visit(context, &slot, &record, err);
+		tank_slot_close(&slot);
+	}
+	tank_checkpoint_record_free(&record);
+	tank_names_free(&names);
+	return rc < 0 ? -1 : 0;
+}
+
+static int note_unsettled(void *context, struct tank_slot *slot,
+			  struct tank_checkpoint_record *record, struct tank_err *err)
+{
+	struct tank_unsettled *unsettled = context;
+	const struct tank_share *share = tank_checkpoint_share(record, unsettled->partition);
+
+	(void)slot;
+	if (share && !share->pending)
+		return 0;
+	int64_t *id = share ? tank_array_add(&unsettled->ids) : NULL;
+	if (!id)
+		return tank_fail_memory(err);
+	*id = record->producer;
+	unsettled->from = TANK_MIN(unsettled->from, share->from);
+	return 0;
+}
+
+int tank_unsettled_find(const struct tank_partition *part, struct tank_unsettled *out,
+			struct tank_err *err)
+{
+	*out = (struct tank_unsettled){ .partition = part->number, .from = INT64_MAX };
+	return tank_checkpoints_each(part->topic, note_unsettled, out, err);
+}
+
+bool tank_unsettled_has(const struct tank_unsettled *unsettled, int64_t id)
+{
+	for (size_t i = 0; i < unsettled->ids.count; i++)
+		if (unsettled->ids.items[i] == id)
+			return true;
+	return false;
+}
+
+/* Where each partition starts, or -1 until it is needed. */
+static int64_t start_of(int64_t *starts, const struct tank_topic *topic, int partition)
+{
+	struct tank_reader reader;
+	struct tank_err ignored;
+
+	if (partition >= topic->partitions)
+		return 0;
+	if (starts[partition] < 0) {
+		bool failed = tank_reader_open(&reader, topic, partition, &ignored);
+
+		starts[partition] = failed ? 0 : reader.start;
+		tank_reader_close(&reader);
+	}
+	return starts[partition];
+}
+
+static bool has_expired(int64_t *starts, const struct tank_topic *topic,
+			const struct tank_checkpoint_record *record)
+{
+	if (!record->is_remade || record->is_pending)
+		return false;
+	for (size_t i = 0; i < record->shares.count; i++)
+		if (record->shares.items[i].end &&
+		    record->shares.items[i].end > start_of(starts, topic, (int)i))
+			return false;
+	return true;
+}
+
+static int remove_if_expired(void *starts, struct tank_slot *slot,
+			     struct tank_checkpoint_record *record, struct tank_err *err)
+{
+	if (!has_expired(starts, slot->topic, record))
+		return 0;
+	if (tank_slot_lock(slot, 0, 1, 0, err))
+		return err->status == TANK_BUSY ? 0 : -1;
+	int found = tank_checkpoint_record_load(slot, record, err);
+	if (found <= 0 || !has_expired(starts, slot->topic, record))
+		return found;
+	tank_explain("%s/%s: forgotten, since its records have expired", slot->dir.path,
+		     slot->file);
+	return tank_slot_remove(slot, err);
+}
+
+int tank_checkpoints_expire(const struct tank_topic *topic, struct tank_err *err)
+{
+	int64_t *starts = malloc((size_t)topic->partitions * sizeof *starts);
+
+	if (!starts)
+		return tank_fail_memory(err);
+	for (int number = 0; number < topic->partitions; number++)
+		starts[number] = -1;
+	int rc = tank_checkpoints_each(topic, remove_if_expired, starts, err);
+	free(starts);
+	return rc;
+}

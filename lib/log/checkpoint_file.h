@@ -1,0 +1,65 @@
+/*
+ * A checkpoint as it is stored: a slot (log/slot.h) in the .checkpoints directory of the topic
+ * that it writes to, "TKCP" version 1. After the name come the members of tank_checkpoint_record
+ * in their order, and then each share as its partition and its members.
+ */
+#ifndef TANK_LOG_CHECKPOINT_FILE_H
+#define TANK_LOG_CHECKPOINT_FILE_H
+
+#include "log/partition.h"
+#include "log/slot.h"
+
+extern const struct tank_slot_kind tank_checkpoint_kind;
+
+/* A checkpoint's records in one partition. */
+struct tank_share {
+	int64_t sequence; /* of the first pending record */
+	int64_t pending;
+	int64_t from; /* the pending ones are stored at or after this offset */
+	int64_t end;  /* the others are before this one */
+};
+
+/* Zeroed is a checkpoint that was never saved. */
+struct tank_checkpoint_record {
+	int64_t serial; /* counts the saves */
+	int64_t producer;
+	int64_t is_pending;	     /* the last commit is not known to be complete */
+	int64_t is_remade;	     /* its owner makes a pending output again, so none is kept */
+	int64_t partitions, keyless; /* how the pending output was routed */
+	struct tank_buf progress;    /* its owner's, with the pending output */
+	struct tank_buf earlier;     /* and without it */
+	struct tank_buf output;	     /* staged records (log/staged.h) */
+	TANK_ARRAY(struct tank_share) shares; /* by partition */
+};
+
+/* Adds shares up to that partition's. NULL when memory runs out. */
+struct tank_share *tank_checkpoint_share(struct tank_checkpoint_record *record, int partition);
+
+/* Returns 1, 0 with a zeroed record when none is saved, or -1. */
+int tank_checkpoint_record_load(struct tank_slot *slot, struct tank_checkpoint_record *record,
+				struct tank_err *err);
+int tank_checkpoint_record_save(struct tank_slot *slot, struct tank_checkpoint_record *record,
+				struct tank_err *err);
+void tank_checkpoint_record_free(struct tank_checkpoint_record *record);
+
+/* Shows each of the topic's checkpoints, until the visitor returns -1. It takes no lock. */
+typedef int tank_checkpoint_visitor(void *context, struct tank_slot *slot,
+				    struct tank_checkpoint_record *record, struct tank_err *err);
+int tank_checkpoints_each(const struct tank_topic *topic, tank_checkpoint_visitor *visit,
+			  void *context, struct tank_err *err);
+
+/* The checkpoints that have records pending in one partition. Free `ids.items` when done. */
+struct tank_unsettled {
+	int partition;
+	TANK_ARRAY(int64_t) ids;
+	int64_t from; /* the lowest of theirs; INT64_MAX with none */
+};
+
+int tank_unsettled_find(const struct tank_partition *part, struct tank_unsettled *out,
+			struct tank_err *err);
+bool tank_unsettled_has(const struct tank_unsettled *unsettled, int64_t id);
+
+/* Forgets the remade checkpoints whose records have all expired. For after retention. */
+int tank_checkpoints_expire(const struct tank_topic *topic, struct tank_err *err);
+
+#endif

@@ -1,0 +1,198 @@
+#include "log/group.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "log/history.h"
+#include "log/missed.h"
+
+#define RECORD_LOCK (TANK_SLOT_LOCKS - 1)
+#define NO_POSITION ((struct tank_position){ .offset = -1, .purged = -1 })
+
+static const struct tank_slot_kind kind = { ".groups", { "TKGR", 1 } };
+
+int tank_group_open(struct tank_group *group, const struct tank_topic *topic, const char *name,
+		    struct tank_err *err)
+{
+	*group = (struct tank_group){ 0 };
+	return tank_slot_open(&group->slot, &kind, topic, name, err);
+}
+
+void tank_group_close(struct tank_group *group)
+{
+	tank_slot_close(&group->slot);
+	free(group->positions.items);
+	*group = (struct tank_group){ 0 };
+}
+
+int tank_group_names(const struct tank_topic *topic, struct tank_names *out, struct tank_err *err)
+{
+	return tank_slot_names(&kind, topic, out, err);
+}
+
+/* In rising order, so that two who wait cannot wait for each other. */
+int tank_group_lock(struct tank_group *group, const struct tank_partition_set *partitions,
+		    bool wait, struct tank_err *err)
+{
+	struct tank_slot *slot = &group->slot;
+	unsigned how = wait ? TANK_LOCK_WAIT | TANK_LOCK_STOPPABLE : 0;
+	bool is_some = partitions && partitions->is_some;
+	int rc = is_some ? 0 : tank_slot_lock(slot, 0, TANK_PARTITIONS_MAX, how, err);
+
+	for (int number = 0; is_some && rc == 0 && number <= partitions->highest; number++)
+		if (tank_partition_set_has(partitions, number))
+			rc = tank_slot_lock(slot, number, 1, how, err);
+	if (rc && err->status == TANK_BUSY)
+		tank_fail_as(err, TANK_BUSY, "%s: group '%s' is in use by another process",
+			     slot->topic->name, slot->name);
+	return rc;
+}
+
+struct tank_position tank_group_position(const struct tank_group *group, int partition)
+{
+	return (size_t)partition < group->positions.count ? group->positions.items[partition] :
+							    NO_POSITION;
+}
+
+static int set_position(struct tank_group *group, int partition, struct tank_position position,
+			struct tank_err *err)
+{
+	while (group->positions.count <= (size_t)partition) {
+		struct tank_position *added = tank_array_add(&group->positions);
+
+		if (!added)
+			return tank_fail_memory(err);
+		*added = NO_POSITION;
+	}
+	group->positions.items[partition] = position;
+	return 0;
+}
+
+static int decode(struct tank_group *group, struct tank_fields *fields, struct tank_err *err)
+{
+	int64_t history;
+
+	if (tank_history_load(group->slot.topic, &history, err))
+		return -1;
+	group->is_foreign = tank_fields_take(fields) != history;
+	if (group->is_foreign)
+		return 0;
+	group->first_partitions = tank_fields_take(fields);
+	while (tank_fields_remain(fields)) {
+		int64_t partition = tank_fields_take(fields);
+		struct tank_position position;
+
+		position.offset = tank_fields_take(fields);
+		position.purged = tank_fields_take(fields);
+		position.saved_at = tank_fields_take(fields);
+		if (partition < 0 || partition >= TANK_PARTITIONS_MAX || position.offset < 0)
+			fields->overrun = true;
+		else if (set_position(group, (int)partition, position, err))
+			return -1;
+	}
+	return fields->overrun ? tank_slot_fail_damaged(&group->slot, err) : 0;
+}
+
+int tank_group_load(struct tank_group *group, struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int rc = tank_slot_load(&group->slot, &buf, &fields, err);
+
+	if (rc < 0 && err->status == TANK_DAMAGED)
+		tank_err_append(err, "; use tank-group delete, then tank-group seek");
+	group->exists = rc > 0;
+	group->is_foreign = false;
+	group->first_partitions = 0;
+	group->positions.count = 0;
+	if (rc > 0)
+		rc = decode(group, &fields, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+static int store(struct tank_group *group, struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	int64_t history;
+
+	if (tank_history_ensure(group->slot.topic, &history, err))
+		return -1;
+	if (!group->exists)
+		group->first_partitions = group->slot.topic->partitions;
+	tank_slot_begin(&group->slot, &buf);
+	tank_state_add(&buf, history);
+	tank_state_add(&buf, group->first_partitions);
+	for (size_t number = 0; number < group->positions.count; number++) {
+		const struct tank_position *position = &group->positions.items[number];
+
+		if (position->offset < 0)
+			continue;
+		tank_state_add(&buf, (int64_t)number);
+		tank_state_add(&buf, position->offset);
+		tank_state_add(&buf, position->purged);
+		tank_state_add(&buf, position->saved_at);
+	}
+	int rc = tank_slot_save(&group->slot, &buf, err);
+	tank_buf_free(&buf);
+	group->exists |= rc == 0;
+	group->is_foreign = false;
+	return rc;
+}
+
+static int save_locked(struct tank_group *group, const struct tank_move *moves, size_t count,
+		       struct tank_err *err)
+{
+	bool has_changed = false;
+
+	if (tank_group_load(group, err))
+		return -1;
+	for (const struct tank_move *move = moves; move < moves + count; move++) {
+		struct tank_position old = tank_group_position(group, move->partition);
+		/* The time always rises, so that it tells two saves of one offset apart. */
+		struct tank_position new = { move->offset, move->purged,
+					     TANK_MAX(tank_now(), old.saved_at + 1) };
+
+		if (move->is_conditional &&
+		    (old.offset != move->from.offset || old.saved_at != move->from.saved_at))
+			continue;
+		if ((move->purged == TANK_PURGED_BY_NOW &&
+		     tank_missed_purged(group->slot.topic, move->partition, &new.purged, err)) ||
+		    set_position(group, move->partition, new, err))
+			return -1;
+		has_changed = true;
+	}
+	return has_changed ? store(group, err) : tank_slot_sync(&group->slot, err);
+}
+
+int tank_group_save(struct tank_group *group, const struct tank_move *moves, size_t count,
+		    struct tank_err *err)
+{
+	if (tank_slot_lock(&group->slot, RECORD_LOCK, 1, TANK_LOCK_WAIT, err))
+		return -1;
+	int rc = save_locked(group, moves, count, err);
+	tank_slot_unlock(&group->slot, RECORD_LOCK, 1);
+	if (rc) {
+		struct tank_err ignored;
+
+		tank_group_load(group, &ignored); /* or unsaved moves would look saved */
+	}
+	return rc;
+}
+
+int tank_group_delete(struct tank_group *group, bool wait, struct tank_err *err)
+{
+	struct tank_slot *slot = &group->slot;
+
+	if (tank_group_lock(group, NULL, wait, err) ||
+	    tank_slot_lock(slot, RECORD_LOCK, 1, TANK_LOCK_WAIT, err))
+		return -1;
+	int rc = tank_slot_remove(slot, err);
+	tank_slot_unlock(slot, RECORD_LOCK, 1);
+	if (rc && err->code == ENOENT) {
+		tank_fail(err, 0, "%s: no group '%s'", slot->topic->name, slot->name);
+		err->code = ENOENT;
+	}
+	return rc;
+}

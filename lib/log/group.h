@@ -1,0 +1,68 @@
+/*
+ * A consumer group's saved positions in one topic, and its locks on the partitions.
+ *
+ * The record is a slot (log/slot.h) in .groups, "TKGR" version 1: the topic's history id, how many
+ * partitions the topic had when the group began, and then for each position its partition, offset,
+ * purged offset and time. Lock N is partition N's; the last is held while the record is replaced,
+ * so workers that share a topic keep each other's positions.
+ */
+#ifndef TANK_LOG_GROUP_H
+#define TANK_LOG_GROUP_H
+
+#include "log/selection.h"
+#include "log/slot.h"
+
+struct tank_position {
+	int64_t offset; /* the next to read; -1 when none is saved */
+	int64_t purged; /* the highest purged tombstone that the group knows of, or -1 */
+	int64_t saved_at;
+};
+
+/* Zeroed is closed. */
+struct tank_group {
+	struct tank_slot slot; /* has the name and the topic */
+	/* As of the last load or save. */
+	bool exists;
+	bool is_foreign; /* the positions are from another line of history, and are left out */
+	int64_t first_partitions;
+	TANK_ARRAY(struct tank_position) positions;
+};
+
+/* Touches no file. Borrows the topic. After a failure, closing is harmless. */
+int tank_group_open(struct tank_group *group, const struct tank_topic *topic, const char *name,
+		    struct tank_err *err);
+/* Lets go of its locks too. */
+void tank_group_close(struct tank_group *group);
+
+/* With NULL or a zeroed set, all partitions, later ones too. Without `wait`, TANK_BUSY. */
+int tank_group_lock(struct tank_group *group, const struct tank_partition_set *partitions,
+		    bool wait, struct tank_err *err);
+
+/* Needs no lock and no write permission. A group that does not exist has no positions. */
+int tank_group_load(struct tank_group *group, struct tank_err *err);
+struct tank_position tank_group_position(const struct tank_group *group, int partition);
+
+/* For tank_move's `purged`: whatever has been purged by now. */
+#define TANK_PURGED_BY_NOW INT64_MIN
+
+struct tank_move {
+	int partition;
+	int64_t offset, purged;
+	bool is_conditional; /* it is made only if the saved position is still `from` */
+	struct tank_position from;
+};
+
+/*
+ * Saves all the moves or none, durably. The caller holds their partitions' locks, unless they are
+ * conditional, and has synced the log up to them (tank_sync_through).
+ */
+int tank_group_save(struct tank_group *group, const struct tank_move *moves, size_t count,
+		    struct tank_err *err);
+
+/* Locks every partition first. err->code is ENOENT when there is no such group. */
+int tank_group_delete(struct tank_group *group, bool wait, struct tank_err *err);
+
+/* Adds the names of the topic's groups, sorted. */
+int tank_group_names(const struct tank_topic *topic, struct tank_names *out, struct tank_err *err);
+
+#endif

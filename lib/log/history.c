@@ -1,0 +1,47 @@
+#include "log/history.h"
+
+#include "base/hash.h"
+#include "base/lock.h"
+#include "base/state.h"
+
+static const struct tank_state_kind kind = { "TKHI", 1 };
+
+int tank_history_load(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int found = tank_state_load(&topic->dir, TANK_HISTORY_FILE, &kind, &buf, &fields, err);
+
+	*out = found > 0 ? tank_fields_take(&fields) : 0;
+	tank_buf_free(&buf);
+	return found < 0 ? -1 : 0;
+}
+
+static int create_locked(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+
+	if (tank_history_load(topic, out, err))
+		return -1;
+	if (*out)
+		return 0;
+	*out = tank_random() | 1;
+	tank_state_begin(&buf, &kind);
+	tank_state_add(&buf, *out);
+	int rc = tank_state_save(&topic->dir, TANK_HISTORY_FILE, &buf, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_history_ensure(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+{
+	if (tank_history_load(topic, out, err))
+		return -1;
+	if (*out)
+		return 0;
+	if (tank_lock_dir(&topic->dir, err))
+		return -1;
+	int rc = create_locked(topic, out, err);
+	tank_unlock_dir(&topic->dir);
+	return rc;
+}

@@ -1,0 +1,18 @@
+/*
+ * A topic's .history file: a random id for its line of history, so that a position saved in one
+ * line is never taken for a position in another. It is a sealed block (base/state.h), "TKHI"
+ * version 1, with that one number, and is made when the first position is saved.
+ */
+#ifndef TANK_LOG_HISTORY_H
+#define TANK_LOG_HISTORY_H
+
+#include "log/topic.h"
+
+#define TANK_HISTORY_FILE ".history"
+
+/* *out is 0 for a topic that has no id yet. */
+int tank_history_load(const struct tank_topic *topic, int64_t *out, struct tank_err *err);
+/* Durably gives it one if need be. Takes the topic directory's lock for that. */
+int tank_history_ensure(const struct tank_topic *topic, int64_t *out, struct tank_err *err);
+
+#endif

@@ -1,0 +1,96 @@
+#include "log/lag.h"
+
+#include <stdlib.h>
+
+#include "log/cleaner.h"
+
+/* The offset from which every offset has a record. */
+static int find_dense(struct tank_reader *reader, int64_t *out, struct tank_err *err)
+{
+	struct tank_cleaner cleaner = { 0 };
+	int failed = tank_partition_open(&reader->part, err) ||
+		     tank_cleaner_load(&reader->part, &cleaner, err);
+
+	*out = TANK_MIN(cleaner.clean, reader->end);
+	tank_cleaner_free(&cleaner);
+	return -failed;
+}
+
+static int count_waiting(struct tank_cursor *cursor, int64_t now, struct tank_lag *lag,
+			 struct tank_err *err)
+{
+	int rc = tank_cursor_fill(cursor, err);
+	int64_t dense;
+
+	if (rc <= 0 || find_dense(&cursor->reader, &dense, err))
+		return rc ? -1 : 0;
+	lag->age = now - TANK_MIN(TANK_MAX(cursor->records[0].timestamp, 0), now);
+	for (; rc > 0 && cursor->records[0].offset < dense; rc = tank_cursor_fill(cursor, err)) {
+		lag->records += (int64_t)cursor->count;
+		tank_cursor_take(cursor, cursor->count);
+	}
+	if (rc > 0)
+		lag->records += lag->end - cursor->records[0].offset;
+	return rc < 0 ? -1 : 0;
+}
+
+int tank_lag_measure(const struct tank_group *group, int partition, int64_t now,
+		     struct tank_lag *out, struct tank_err *err)
+{
+	int64_t position = tank_group_position(group, partition).offset;
+	struct tank_cursor cursor;
+	const struct tank_reader *reader = &cursor.reader;
+	int rc = tank_cursor_open(&cursor, group->slot.topic, partition, TANK_NO_FILTER, err);
+
+	*out = (struct tank_lag){ .position = position, .end = reader->end };
+	if (rc == 0 && position >= 0 && reader->part.format)
+		out->expired = TANK_MAX(
+			reader->start - TANK_MAX(position, reader->part.format->first_offset), 0);
+	if (rc == 0 && position > reader->start)
+		rc = tank_cursor_seek(&cursor, TANK_MIN(position, reader->end), err);
+	if (rc == 0)
+		rc = count_waiting(&cursor, now, out, err);
+	tank_cursor_close(&cursor);
+	return rc;
+}
+
+static int survey_group(struct tank_group *group, const struct tank_lag_survey *survey,
+			struct tank_err *err)
+{
+	const struct tank_slot *slot = &group->slot;
+	struct tank_lag lag;
+
+	if (tank_group_load(group, err))
+		return -1;
+	if (!group->exists)
+		return survey->group ? tank_fail(err, 0, "%s: no group '%s'", slot->topic->name,
+						 slot->name) :
+				       0;
+	if (group->is_foreign)
+		tank_warn("%s: the positions of group '%s' belong to another history",
+			  slot->topic->name, slot->name);
+	for (int number = 0; number < slot->topic->partitions; number++)
+		if (tank_lag_measure(group, number, survey->now, &lag, err))
+			survey->on_failure(survey->context, err);
+		else
+			survey->visit(survey->context, group, number, &lag);
+	return 0;
+}
+
+void tank_lag_survey(const struct tank_topic *topic, const struct tank_lag_survey *survey)
+{
+	struct tank_names names = { 0 };
+	struct tank_group group;
+	struct tank_err err;
+
+	if (survey->group ? tank_names_add(&names, survey->group, &err) :
+			    tank_group_names(topic, &names, &err))
+		survey->on_failure(survey->context, &err);
+	for (size_t i = 0; i < names.count; i++) {
+		if (tank_group_open(&group, topic, names.items[i], &err) ||
+		    survey_group(&group, survey, &err))
+			survey->on_failure(survey->context, &err);
+		tank_group_close(&group);
+	}
+	tank_names_free(&names);
+}

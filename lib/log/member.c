@@ -1,0 +1,225 @@
+#include "log/member.h"
+
+#include <inttypes.h>
+
+#include "log/missed.h"
+#include "log/source.h"
+#include "log/sync.h"
+
+/* Returns 0 for a loss that the group has agreed to pass over. */
+static int judge_loss(const struct tank_membership *membership, struct tank_err *err)
+{
+	if (err->status != TANK_OUT_OF_RANGE)
+		return -1;
+	if (membership->skip_lost) {
+		tank_warn("%s; group '%s' goes on", err->msg, membership->name);
+		return 0;
+	}
+	tank_err_append(err, "; move group '%s' with tank-group seek, or pass --skip-lost",
+			membership->name);
+	return -1;
+}
+
+static bool has_chosen_start(const struct tank_selection *selection)
+{
+	return selection->has_start || selection->filter.since > INT64_MIN;
+}
+
+static void warn_of_ignored_start(const struct tank_group *group,
+				  const struct tank_selection *selection)
+{
+	for (int number = 0; (size_t)number < group->positions.count; number++) {
+		if (!tank_partition_set_has(&selection->partitions, number) ||
+		    tank_group_position(group, number).offset < 0)
+			continue;
+		tank_warn("%s: group '%s' resumes at its saved position, ignoring --offset and "
+			  "--since; tank-group seek moves it",
+			  group->slot.topic->name, group->slot.name);
+		return;
+	}
+}
+
+int tank_member_join(struct tank_group *group, const struct tank_topic *topic,
+		     const struct tank_membership *membership,
+		     const struct tank_selection *selection, struct tank_err *err)
+{
+	if (tank_group_open(group, topic, membership->name, err))
+		return -1;
+	if (!membership->peek &&
+	    (tank_group_lock(group, &selection->partitions, membership->wait, err) ||
+	     (membership->on_locked && membership->on_locked(membership->context, err))))
+		return -1;
+	if (tank_group_load(group, err))
+		return -1;
+	if (has_chosen_start(selection))
+		warn_of_ignored_start(group, selection);
+	if (!group->is_foreign)
+		return 0;
+	tank_fail_as(err, TANK_OUT_OF_RANGE, "%s: the saved positions belong to another history",
+		     topic->name);
+	return judge_loss(membership, err);
+}
+
+int tank_member_find_start(struct tank_cursor *cursor, struct tank_start start, int64_t since,
+			   struct tank_err *err)
+{
+	struct tank_reader *reader = &cursor->reader;
+	int64_t found;
+
+	cursor->filter.since = since;
+	tank_reader_narrow(reader, since, INT64_MAX);
+	if (tank_start_seek(start, cursor, &found, err))
+		return -1;
+	if (since == INT64_MIN && start.kind != TANK_AT_LAST)
+		return 0;
+
+	int rc = tank_cursor_fill(cursor, err);
+	cursor->filter.since = INT64_MIN;
+	tank_reader_narrow(reader, INT64_MIN, INT64_MAX);
+	if (rc < 0)
+		return -1;
+	return tank_cursor_seek(cursor, rc ? cursor->records[0].offset : reader->end, err);
+}
+
+static int resume(struct tank_source *source, struct tank_position position, struct tank_err *err)
+{
+	struct tank_member *member = &source->member;
+	struct tank_reader *reader = &source->cursor.reader;
+	int64_t offset = TANK_MIN(TANK_MAX(position.offset, reader->start), reader->end);
+	/* A position saved in an empty partition is 0, wherever its format then begins. */
+	int64_t first = reader->part.format ? reader->part.format->first_offset : 0;
+	int rc = 0;
+
+	if (TANK_MAX(position.offset, first) < reader->start)
+		rc = tank_fail_as(err, TANK_OUT_OF_RANGE,
+				  "%s/%d: offsets %" PRId64 "-%" PRId64
+				  " expired before they were read",
+				  source->topic->name, source->partition,
+				  TANK_MAX(position.offset, first), reader->start - 1);
+	else if (position.offset > reader->end)
+		rc = tank_fail_as(
+			err, TANK_OUT_OF_RANGE,
+			"%s/%d: the saved position %" PRId64 " is past the log's end, %" PRId64,
+			source->topic->name, source->partition, position.offset, reader->end);
+	if (rc && judge_loss(member->membership, err))
+		return -1;
+	member->purged = position.purged;
+	if (tank_missed_deletion(&reader->part, offset, &member->purged, err) &&
+	    judge_loss(member->membership, err))
+		return -1;
+	return tank_cursor_seek(&source->cursor, offset, err);
+}
+
+static int begin(struct tank_source *source, const struct tank_selection *selection,
+		 struct tank_err *err)
+{
+	const struct tank_group *group = source->member.group;
+
+	if (tank_missed_purged(source->topic, source->partition, &source->member.purged, err))
+		return -1;
+	/* In a partition that came after the group, every record is new to it. */
+	if (group->exists && source->partition >= group->first_partitions)
+		return 0;
+	return tank_member_find_start(&source->cursor, selection->start, selection->filter.since,
+				      err);
+}
+
+static int sync_up_to(struct tank_source *source, int64_t next, struct tank_err *err)
+{
+	struct tank_member *member = &source->member;
+
+	if (member->membership->peek || next <= member->synced)
+		return 0;
+	return tank_sync_through(source->topic, source->partition, next, &member->synced, err);
+}
+
+int tank_member_start(struct tank_source *source, const struct tank_selection *selection,
+		      struct tank_err *err)
+{
+	struct tank_member *member = &source->member;
+	struct tank_position position = tank_group_position(member->group, source->partition);
+	struct tank_filter filter = TANK_NO_FILTER;
+
+	filter.key = selection->filter.key;
+	member->until = selection->filter.until;
+	member->synced = TANK_MAX(position.offset, 0);
+	if (tank_cursor_open(&source->cursor, source->topic, source->partition, filter, err) ||
+	    (position.offset < 0 ? begin(source, selection, err) : resume(source, position, err)) ||
+	    sync_up_to(source, source->cursor.reader.offset, err))
+		return -1;
+	member->delivered = member->handed = member->seen = source->cursor.reader.offset;
+	member->is_started = true;
+	return 0;
+}
+
+/* Some offsets from `seen` up to `next` have no record. */
+static int check_gaps(struct tank_source *source, int64_t next, struct tank_err *err)
+{
+	struct tank_member *member = &source->member;
+	struct tank_partition *part = &source->cursor.reader.part;
+	int64_t purged = member->purged;
+
+	for (int64_t from = member->seen; tank_missed_repair(part, &from, next, err);)
+		if (judge_loss(member->membership, err))
+			return -1;
+	/* Only a deletion that was skipped counts as known: one read may yet go undelivered. */
+	if (tank_missed_deletion(part, member->seen, &purged, err)) {
+		if (judge_loss(member->membership, err))
+			return -1;
+		member->purged = purged;
+	}
+	return 0;
+}
+
+static void stop_at_until(struct tank_member *member, struct tank_cursor *cursor)
+{
+	for (size_t i = 0; member->until < INT64_MAX && i < cursor->count; i++) {
+		if (cursor->records[i].timestamp >= member->until) {
+			cursor->count = i;
+			member->is_finished = true;
+		}
+	}
+}
+
+int tank_member_fill(struct tank_source *source, struct tank_err *err)
+{
+	struct tank_member *member = &source->member;
+	struct tank_cursor *cursor = &source->cursor;
+
+	if (cursor->count || member->is_finished)
+		return cursor->count > 0;
+	while (tank_cursor_fill(cursor, err) < 0)
+		if (judge_loss(member->membership, err))
+			return -1;
+	stop_at_until(member, cursor);
+	if (!cursor->count && member->is_finished)
+		return 0;
+
+	int64_t next = cursor->count ? cursor->records[cursor->count - 1].offset + 1 :
+				       cursor->reader.offset;
+	if ((next - member->seen != (int64_t)cursor->count && check_gaps(source, next, err)) ||
+	    sync_up_to(source, next, err))
+		return -1;
+	member->seen = next;
+	return cursor->count > 0;
+}
+
+bool tank_member_next_move(const struct tank_source *source, struct tank_move *out)
+{
+	const struct tank_member *member = &source->member;
+
+	if (!member->group || member->membership->peek)
+		return false;
+	/* With nothing in hand or on its way, the offsets after the last record are passed too. */
+	bool is_level =
+		member->delivered == member->handed && !source->cursor.count && !source->has_failed;
+	*out = (struct tank_move){
+		.partition = source->partition,
+		.offset = is_level ? member->seen : member->delivered,
+		.purged = member->purged,
+		.from = tank_group_position(member->group, source->partition),
+	};
+	return member->is_started &&
+	       (out->offset != out->from.offset ||
+		(out->offset <= out->purged && out->purged != out->from.purged));
+}

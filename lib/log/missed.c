@@ -1,0 +1,50 @@
+#include "log/missed.h"
+
+#include <inttypes.h>
+
+#include "log/cleaner.h"
+#include "log/lost.h"
+
+int tank_missed_purged(const struct tank_topic *topic, int partition, int64_t *out,
+		       struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	int failed = tank_partition_open(&part, err) || tank_cleaner_purged(&part, out, err);
+
+	tank_partition_close(&part);
+	return -failed;
+}
+
+int tank_missed_deletion(struct tank_partition *part, int64_t from, int64_t *known,
+			 struct tank_err *err)
+{
+	int64_t purged;
+
+	if (tank_partition_open(part, err) || tank_cleaner_purged(part, &purged, err))
+		return -1;
+	bool is_missed = purged > *known && from <= purged;
+	*known = purged;
+	if (!is_missed)
+		return 0;
+	return tank_fail_as(err, TANK_OUT_OF_RANGE,
+			    "%s/%d: deletions among offsets %" PRId64 "-%" PRId64
+			    " were purged before they were read",
+			    part->topic->name, part->number, from, purged);
+}
+
+int tank_missed_repair(struct tank_partition *part, int64_t *from, int64_t next,
+		       struct tank_err *err)
+{
+	struct tank_lost lost;
+	int found = *from < next ? tank_lost_find(part, *from, &lost, err) : 0;
+
+	if (found <= 0 || lost.first >= next)
+		return found < 0 ? -1 : 0;
+
+	int64_t first = TANK_MAX(lost.first, *from);
+	*from = lost.next;
+	return tank_fail_as(err, TANK_OUT_OF_RANGE,
+			    "%s/%d: offsets %" PRId64 "-%" PRId64
+			    " were damaged, and a repair gave them up",
+			    part->topic->name, part->number, first, lost.next - 1);
+}

@@ -1,0 +1,72 @@
+/*
+ * What each producer id has stored in a partition, so that a replay adds only what is missing. The
+ * batches are the truth. A partition's .producers file keeps what they said once they are gone.
+ *
+ * That file is a sealed block (base/state.h), "TKPR" version 1: the offset that it reaches, and for
+ * each producer its id, epoch, time last seen, and the number of its recent batches, each as first
+ * offset, sequence and count. It is replaced under the lock on .producers.lock.
+ */
+#ifndef TANK_LOG_PRODUCERS_H
+#define TANK_LOG_PRODUCERS_H
+
+#include "log/partition.h"
+
+#define TANK_PRODUCERS_FILE ".producers"
+/* As many as a Kafka client may have in flight. */
+#define TANK_RECENT_BATCHES 5
+/* Set in the ids of checkpoints, and in no id that is given to a Kafka client. */
+#define TANK_CHECKPOINT_ID_BIT (INT64_C(1) << 62)
+
+struct tank_produced {
+	int64_t offset;
+	int32_t sequence, count;
+};
+
+struct tank_producer_state {
+	int64_t id, seen_at;
+	int16_t epoch;
+	int count;
+	struct tank_produced recent[TANK_RECENT_BATCHES]; /* newest first, all of this epoch */
+};
+
+/* Zeroed is none; free `items` when done. */
+struct tank_producers {
+	struct tank_producer_state *items; /* by id */
+	size_t count, capacity;
+	int64_t next; /* the batches from this offset on have not been seen */
+};
+
+/* Sequences wrap to 0 after INT32_MAX. */
+static inline int32_t tank_sequence_after(int32_t sequence, int64_t count)
+{
+	return (int32_t)(((int64_t)sequence + count) & INT32_MAX);
+}
+
+const struct tank_producer_state *tank_producers_find(const struct tank_producers *producers,
+						      int64_t id);
+/* Takes in a batch that has its offsets. */
+int tank_producers_note(struct tank_producers *producers, const struct tank_batch *batch,
+			struct tank_err *err);
+/* Takes in the log from `next` up to `end`, which may be INT64_MAX. No I/O if that is nothing. */
+int tank_producers_catch_up(struct tank_producers *producers, const struct tank_partition *part,
+			    int64_t end, struct tank_err *err);
+
+/* Adds the partition's file. Returns 1, 0 when it has none, or -1. The directory must be open. */
+int tank_producers_load(struct tank_producers *producers, const struct tank_partition *part,
+			struct tank_err *err);
+/*
+ * Merges them into the file, syncing the log up to `next` first, and forgets Kafka clients that
+ * have long been silent. A server calls it before it first stores a producer's batch in a partition
+ * that has no file, with `next` at the log's end, and later to shorten its next start.
+ */
+int tank_producers_save(struct tank_producers *producers, const struct tank_partition *part,
+			struct tank_err *err);
+
+/*
+ * Call this after choosing closed segments to remove or rewrite, and before touching them; `below`
+ * is where the last of them ends. It reads them only if someone may need their producers. A batch
+ * that is rewritten must lose its producer id.
+ */
+int tank_producers_preserve(const struct tank_partition *part, int64_t below, struct tank_err *err);
+
+#endif

@@ -1,0 +1,127 @@
+#include "log/relay.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int tank_relay_open(struct tank_relay *relay, const struct tank_dir *root, const char *topic,
+		    const char *group, struct tank_err *err)
+{
+	struct tank_checkpoint_options options = { .wait = true };
+	struct tank_buf name = { 0 };
+
+	*relay = (struct tank_relay){ .group = group };
+	tank_buf_printf(&name, "group-%s", group);
+	options.name = tank_buf_string(&name);
+	int rc = options.name ?
+			 tank_checkpoint_open(&relay->checkpoint, root, topic, &options, err) :
+			 tank_fail_memory(err);
+	tank_buf_free(&name);
+	return rc;
+}
+
+void tank_relay_close(struct tank_relay *relay)
+{
+	tank_checkpoint_close(&relay->checkpoint);
+}
+
+static void encode_moves(const struct tank_stream *stream, struct tank_buf *out)
+{
+	struct tank_move move;
+
+	for (size_t i = 0; i < stream->sources.count; i++) {
+		const struct tank_source *source = stream->sources.items[i];
+
+		if (!tank_member_next_move(source, &move))
+			continue;
+		tank_state_add_bytes(out, tank_bytes_of(source->topic->name));
+		tank_state_add(out, move.partition);
+		tank_state_add(out, move.from.offset);
+		tank_state_add(out, move.from.saved_at);
+		tank_state_add(out, move.offset);
+		tank_state_add(out, move.purged);
+	}
+}
+
+static int make_move(const struct tank_relay *relay, struct tank_bytes topic_name,
+		     const struct tank_move *move, struct tank_err *err)
+{
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_group group = { 0 };
+	struct tank_topic topic;
+
+	snprintf(name, sizeof name, "%.*s", (int)topic_name.len, (const char *)topic_name.data);
+	if (tank_topic_open(relay->checkpoint.slot.topic->root, name, &topic, err))
+		return err->code == ENOENT ? 0 : -1;
+	int failed = tank_group_open(&group, &topic, relay->group, err) ||
+		     tank_group_save(&group, move, 1, err);
+	tank_group_close(&group);
+	tank_topic_close(&topic);
+	return -failed;
+}
+
+static int make_saved_moves(const struct tank_relay *relay, struct tank_err *err)
+{
+	struct tank_fields fields = tank_fields_of(tank_checkpoint_progress(&relay->checkpoint));
+
+	tank_fields_take_bytes(&fields);
+	while (tank_fields_remain(&fields)) {
+		struct tank_bytes topic = tank_fields_take_bytes(&fields);
+		int64_t partition = tank_fields_take(&fields);
+		struct tank_move move = { .partition = (int)partition, .is_conditional = true };
+
+		move.from.offset = tank_fields_take(&fields);
+		move.from.saved_at = tank_fields_take(&fields);
+		move.offset = tank_fields_take(&fields);
+		move.purged = tank_fields_take(&fields);
+		if (fields.overrun || partition < 0 || partition >= TANK_PARTITIONS_MAX)
+			return tank_slot_fail_damaged(&relay->checkpoint.slot, err);
+		if (make_move(relay, topic, &move, err))
+			return -1;
+	}
+	return 0;
+}
+
+static int lock(struct tank_relay *relay, struct tank_err *err)
+{
+	if (tank_checkpoint_lock(&relay->checkpoint, err))
+		return -1;
+	return relay->checkpoint.was_pending ? make_saved_moves(relay, err) : 0;
+}
+
+int tank_relay_settle(void *context, struct tank_err *err)
+{
+	struct tank_relay *relay = context;
+
+	if (lock(relay, err) || tank_checkpoint_settle(&relay->checkpoint, err))
+		return -1;
+	tank_checkpoint_unlock(&relay->checkpoint);
+	return 0;
+}
+
+struct tank_bytes tank_relay_note(const struct tank_relay *relay)
+{
+	struct tank_fields fields = tank_fields_of(tank_checkpoint_progress(&relay->checkpoint));
+
+	return tank_fields_take_bytes(&fields);
+}
+
+int tank_relay_commit(struct tank_relay *relay, struct tank_stream *stream, struct tank_bytes note,
+		      struct tank_err *err)
+{
+	struct tank_checkpoint *checkpoint = &relay->checkpoint;
+	struct tank_buf moves = { 0 };
+
+	if (!checkpoint->staged.len && !note.len && !tank_relay_note(relay).len)
+		return tank_stream_save(stream, err);
+	tank_state_add_bytes(&moves, note);
+	encode_moves(stream, &moves);
+	/* After a failure the lock stays, until closing has stopped the writer. */
+	int failed = (moves.failed && tank_fail_memory(err)) || lock(relay, err) ||
+		     tank_checkpoint_commit(checkpoint, tank_buf_bytes(&moves), err) ||
+		     tank_checkpoint_sync(checkpoint, err) || tank_stream_save(stream, err);
+	if (!failed)
+		tank_checkpoint_unlock(checkpoint);
+	tank_buf_free(&moves);
+	return -failed;
+}

@@ -1,0 +1,38 @@
+/*
+ * Exactly once from a group's topics into another topic: what was made of some records is appended,
+ * and the group's positions move past them, as one step.
+ *
+ * It is a checkpoint named group-NAME in the output topic, which the group's workers share. Its
+ * progress is its owner's note and then the moves, each as topic, partition, old offset and time,
+ * new offset and purged offset. A move is made again only from the very position that it started
+ * at.
+ */
+#ifndef TANK_LOG_RELAY_H
+#define TANK_LOG_RELAY_H
+
+#include "log/checkpoint.h"
+#include "log/stream.h"
+
+/* Zeroed is closed. Give records to tank_checkpoint_add on `checkpoint`. */
+struct tank_relay {
+	struct tank_checkpoint checkpoint;
+	const char *group; /* borrowed */
+};
+
+/* Borrows root. err->code is ENOENT when there is no such topic. Closing is harmless either way. */
+int tank_relay_open(struct tank_relay *relay, const struct tank_dir *root, const char *topic,
+		    const char *group, struct tank_err *err);
+void tank_relay_close(struct tank_relay *relay);
+
+/*
+ * Completes the last commit, whoever made it. Call it as the stream's `on_locked`, before which
+ * nothing may be added, and again at the end of a run.
+ */
+int tank_relay_settle(void *relay, struct tank_err *err);
+/* What the last commit noted; empty at first. Valid until the next call above or below. */
+struct tank_bytes tank_relay_note(const struct tank_relay *relay);
+/* Durably appends what was added, and saves the note and every source's `member.delivered`. */
+int tank_relay_commit(struct tank_relay *relay, struct tank_stream *stream, struct tank_bytes note,
+		      struct tank_err *err);
+
+#endif

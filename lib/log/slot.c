@@ -1,0 +1,190 @@
+#include "log/slot.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+
+#define LOCK_FILE ".lock"
+#define ESCAPED_MAX 200
+#define HASH_MARK '~'
+
+static bool is_plain(const char *name, size_t at)
+{
+	static const char plain[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
+
+	return strchr(plain, name[at]) && (at || name[at] != '.');
+}
+
+static uint64_t hash_name(const char *name)
+{
+	struct tank_bytes bytes = tank_bytes_of(name);
+
+	return (uint64_t)tank_murmur2(bytes) << 32 | tank_crc32c(0, bytes.data, bytes.len);
+}
+
+static void name_file(struct tank_slot *slot)
+{
+	const char *name = slot->name;
+	size_t at = 0, len = 0;
+
+	for (; name[at] && len < ESCAPED_MAX; at++)
+		len += (size_t)snprintf(slot->file + len, 4, is_plain(name, at) ? "%c" : "%%%02X",
+					(unsigned char)name[at]);
+	if (name[at])
+		snprintf(slot->file + len, sizeof slot->file - len, "%c%016llx", HASH_MARK,
+			 (unsigned long long)hash_name(name));
+}
+
+int tank_slot_open(struct tank_slot *slot, const struct tank_slot_kind *kind,
+		   const struct tank_topic *topic, const char *name, struct tank_err *err)
+{
+	*slot = (struct tank_slot){
+		.kind = kind,
+		.topic = topic,
+		.dir = TANK_DIR_CLOSED,
+		.lock_fd = -1,
+		/* The first stretch is left for locks that concern every name. */
+		.first_lock = (int64_t)(1 + (hash_name(name) >> 18)) * TANK_SLOT_LOCKS,
+	};
+	if (!*name || strlen(name) > TANK_SLOT_NAME_MAX)
+		return tank_fail_as(err, TANK_USAGE, "a group's name or an id has 1 to %d bytes",
+				    TANK_SLOT_NAME_MAX);
+	slot->name = strdup(name);
+	if (!slot->name)
+		return tank_fail_memory(err);
+	name_file(slot);
+	return 0;
+}
+
+void tank_slot_close(struct tank_slot *slot)
+{
+	if (slot->kind)
+		tank_file_close(&slot->lock_fd);
+	tank_dir_close(&slot->dir);
+	free(slot->name);
+	*slot = (struct tank_slot){ 0 };
+}
+
+int tank_slot_lock(struct tank_slot *slot, int first, int count, unsigned how, struct tank_err *err)
+{
+	if (slot->lock_fd < 0) {
+		tank_dir_close(&slot->dir);
+		if (tank_dir_ensure(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
+			return -1;
+		slot->lock_fd = tank_file_open(&slot->dir, LOCK_FILE, TANK_CREATE, err);
+		if (slot->lock_fd < 0)
+			return -1;
+	}
+	return tank_lock_range(slot->lock_fd, slot->first_lock + first, count, how, slot->dir.path,
+			       err);
+}
+
+void tank_slot_unlock(struct tank_slot *slot, int first, int count)
+{
+	tank_unlock_bytes(slot->lock_fd, slot->first_lock + first, count);
+}
+
+int tank_slot_fail_damaged(const struct tank_slot *slot, struct tank_err *err)
+{
+	return tank_state_fail_damaged(&slot->dir, slot->file, err);
+}
+
+int tank_slot_load(struct tank_slot *slot, struct tank_buf *buf, struct tank_fields *out,
+		   struct tank_err *err)
+{
+	if (!slot->dir.path && tank_dir_open(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
+		return err->code == ENOENT ? 0 : -1;
+	int found = tank_state_load(&slot->dir, slot->file, &slot->kind->state, buf, out, err);
+	if (found > 0 && !tank_bytes_equal(tank_fields_take_bytes(out), tank_bytes_of(slot->name)))
+		return tank_fail_as(err, TANK_DAMAGED, "%s/%s: was saved under another name",
+				    slot->dir.path, slot->file);
+	return found;
+}
+
+void tank_slot_begin(const struct tank_slot *slot, struct tank_buf *buf)
+{
+	tank_state_begin(buf, &slot->kind->state);
+	tank_state_add_bytes(buf, tank_bytes_of(slot->name));
+}
+
+int tank_slot_save(struct tank_slot *slot, struct tank_buf *buf, struct tank_err *err)
+{
+	/* Whoever made the directory may have died before syncing its name. */
+	if (!tank_dir_has(&slot->dir, slot->file) && tank_dir_sync(&slot->topic->dir, err))
+		return -1;
+	return tank_state_save(&slot->dir, slot->file, buf, err);
+}
+
+int tank_slot_sync(struct tank_slot *slot, struct tank_err *err)
+{
+	return tank_dir_sync(&slot->dir, err);
+}
+
+int tank_slot_remove(struct tank_slot *slot, struct tank_err *err)
+{
+	if (unlinkat(slot->dir.fd, slot->file, 0))
+		return tank_fail(err, errno, "%s/%s: remove", slot->dir.path, slot->file);
+	return tank_dir_sync(&slot->dir, err);
+}
+
+struct listing {
+	const struct tank_slot_kind *kind;
+	struct tank_dir dir;
+	struct tank_names *names;
+	struct tank_buf name, record;
+};
+
+static void unescape(const char *file, struct tank_buf *out)
+{
+	for (; *file; file++) {
+		bool is_escape = *file == '%' && strspn(file + 1, "0123456789ABCDEF") >= 2;
+		char digits[3] = { 0 };
+
+		if (is_escape)
+			memcpy(digits, file + 1, 2);
+		tank_buf_add_byte(out, (uint8_t)(is_escape ? strtol(digits, NULL, 16) : *file));
+		file += is_escape ? 2 : 0;
+	}
+}
+
+/* From the file's name where that is whole, so that a damaged record is still listed. */
+static int collect_name(void *context, const char *file, struct tank_err *err)
+{
+	struct listing *listing = context;
+	struct tank_fields fields;
+
+	if (*file == '.')
+		return 0;
+	listing->name.len = 0;
+	if (strchr(file, HASH_MARK)) {
+		int found = tank_state_load(&listing->dir, file, &listing->kind->state,
+					    &listing->record, &fields, err);
+		if (found <= 0)
+			return found;
+		struct tank_bytes name = tank_fields_take_bytes(&fields);
+		tank_buf_add(&listing->name, name.data, name.len);
+	} else {
+		unescape(file, &listing->name);
+	}
+	const char *name = tank_buf_string(&listing->name);
+	return name ? tank_names_add(listing->names, name, err) : tank_fail_memory(err);
+}
+
+int tank_slot_names(const struct tank_slot_kind *kind, const struct tank_topic *topic,
+		    struct tank_names *out, struct tank_err *err)
+{
+	struct listing listing = { .kind = kind, .names = out };
+
+	if (tank_dir_open(&topic->dir, kind->dir, &listing.dir, err))
+		return err->code == ENOENT ? 0 : -1;
+	int rc = tank_dir_list(&listing.dir, collect_name, &listing, err);
+	tank_names_sort(out);
+	tank_dir_close(&listing.dir);
+	tank_buf_free(&listing.name);
+	tank_buf_free(&listing.record);
+	return rc;
+}

@@ -1,0 +1,64 @@
+/*
+ * A named record in one of a topic's dot-directories, and the locks that go with the name. Groups
+ * and checkpoints are kept so.
+ *
+ * The record is a sealed block (base/state.h) whose first field is the name. Its file is the name
+ * with every byte outside A-Za-z0-9._- and a leading dot written %XX; a long one is cut, and ends
+ * with ~ and a hash. All locks are byte ranges of the directory's one .lock file, which is never
+ * renamed or removed: each name has a stretch of it, found by its hash.
+ */
+#ifndef TANK_LOG_SLOT_H
+#define TANK_LOG_SLOT_H
+
+#include "base/lock.h"
+#include "base/state.h"
+#include "log/topic.h"
+
+#define TANK_SLOT_NAME_MAX 4096
+#define TANK_SLOT_LOCKS 65536
+
+struct tank_slot_kind {
+	const char *dir;
+	struct tank_state_kind state;
+};
+
+/* Zeroed is closed. */
+struct tank_slot {
+	const struct tank_slot_kind *kind;
+	const struct tank_topic *topic; /* borrowed */
+	char *name;
+	char file[224];
+	struct tank_dir dir;
+	int lock_fd;
+	int64_t first_lock;
+};
+
+/* Touches no file. After a failure, closing is harmless. */
+int tank_slot_open(struct tank_slot *slot, const struct tank_slot_kind *kind,
+		   const struct tank_topic *topic, const char *name, struct tank_err *err);
+/* Lets go of its locks too. */
+void tank_slot_close(struct tank_slot *slot);
+
+/* `count` of the name's TANK_SLOT_LOCKS locks. `how` is a set of enum tank_lock_flag. */
+int tank_slot_lock(struct tank_slot *slot, int first, int count, unsigned how,
+		   struct tank_err *err);
+void tank_slot_unlock(struct tank_slot *slot, int first, int count);
+
+/* Returns 1 with the fields after the name, which borrow buf; 0 when there is no record; or -1. */
+int tank_slot_load(struct tank_slot *slot, struct tank_buf *buf, struct tank_fields *out,
+		   struct tank_err *err);
+int tank_slot_fail_damaged(const struct tank_slot *slot, struct tank_err *err);
+
+/* The rest need a lock that every writer of the record takes. Begin, add the fields, save. */
+void tank_slot_begin(const struct tank_slot *slot, struct tank_buf *buf);
+int tank_slot_save(struct tank_slot *slot, struct tank_buf *buf, struct tank_err *err);
+/* Makes a loaded record durable: whoever saved it may have died just before that. */
+int tank_slot_sync(struct tank_slot *slot, struct tank_err *err);
+/* err->code is ENOENT when there is no record. */
+int tank_slot_remove(struct tank_slot *slot, struct tank_err *err);
+
+/* Adds the names of the topic's records of this kind, sorted. */
+int tank_slot_names(const struct tank_slot_kind *kind, const struct tank_topic *topic,
+		    struct tank_names *out, struct tank_err *err);
+
+#endif

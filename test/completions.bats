@@ -97,3 +97,14 @@ offers() {
 	prints 'flush.messages flush.secs' offers tank-config logs --unset flu
 	prints 'log.format=kafka log.format=tank' offers tank-config logs log.format=
 }
+
+@test "subcommands are offered, and then the groups of the topic" {
+	tank-group seek orders mailer end
+	tank-group seek logs indexer end
+	prints 'delete list seek' offers tank-group ''
+	prints 'logs orders' offers tank-group seek ''
+	prints mailer offers tank-group seek orders ''
+	prints 'beginning end' offers tank-group seek orders mailer ''
+	prints indexer offers tank-cat logs -g ''
+	prints 'indexer mailer' offers tank-cat -g ''
+}

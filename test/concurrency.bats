@@ -164,3 +164,35 @@ check_receipts() {
 	expect 1 bash -o pipefail -c 'tank-cat t | { read -r && tank-rmtopic t && wc -l; }'
 	said removed
 }
+
+@test "a running writer loses nothing to a hand in its directory" {
+	tank-mktopic t
+	start_fed tank-append t --receipt >receipts
+	count=0
+	for meddling in true 'rm .hint' 'rm ./*index' ': >.hint' 'cp ./*.log new && mv new ./*.log' \
+		'cp .hint new && mv new .hint' 'cd .. && mv 0 ../old && cp -a ../old 0' \
+		'cd .. && cp -a 0 ../new && rm -r 0 && mv ../new 0'; do
+		(cd "$TANK_DIR/t/0" && eval "$meddling")
+		echo "after $meddling"
+		echo $((++count)) >&7
+		wait_until has_lines $(((count + 1) / 2)) receipts
+		tank-append t -m $((++count))
+		prints "$(seq $count)" tank-cat t
+	done
+	end_feed
+	finish "$pid"
+}
+
+@test "a writer whose records are cut away before its sync does not acknowledge them" {
+	needs_strace
+	tank-append --create t -m a
+	save_data
+	start "${STRACE[@]}" -P "$TANK_DIR/t/0/.hint" -e inject=pwrite64:signal=STOP:when=1 \
+		tank-append t -m b --receipt >receipts
+	wait_until grep -q 'stopped by SIGSTOP' trace
+	cp saved/t/0/{.hint,*.log} "$TANK_DIR/t/0"
+	# shellcheck disable=SC2046 # one number
+	kill -CONT $(children_of "$pid")
+	finish "$pid" 1
+	prints '' cat receipts
+}

@@ -176,6 +176,13 @@ flip_each() {
 	done
 }
 
+@test "damage: a copy that has been written to knows its segments as the original does" {
+	cp -a "$TANK_DIR/t" "$TANK_DIR/copy"
+	tank-append copy -m d
+	rm "$(segments copy)"
+	refuses 3 'offsets 0-3 ' tank-cat copy
+}
+
 @test "damage: a missing or emptied segment in the middle cannot pass for a gap" {
 	tank-config t log.segment.bytes=100
 	tank-append t -m d

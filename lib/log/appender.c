@@ -28,17 +28,17 @@ static bool has_successor(const struct tank_partition *part, const struct tank_e
 static bool open_hinted(struct tank_active *active)
 {
 	struct tank_partition *part = active->part;
-	struct tank_segment held = active->hint.end.segment;
-	int64_t held_log = active->hint.end.log_id;
 	struct tank_err ignored;
 
+	if (active->hint_fd >= 0 && !tank_dir_leads_to(&part->dir, TANK_HINT_FILE, active->hint_fd))
+		tank_file_close(&active->hint_fd);
 	if (active->hint_fd < 0)
 		active->hint_fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_WRITE, &ignored);
 	if (!tank_hint_read(active->hint_fd, &active->hint, &part->format))
 		return false;
-	/* Records written to a segment that was deleted, or replaced by a repair, would be lost. */
-	if (strcmp(held.name, active->hint.end.segment.name) != 0 ||
-	    held_log != active->hint.end.log_id || !tank_dir_has(&part->dir, held.name))
+	/* Records written to a segment that was deleted or replaced would be lost. */
+	if (active->fd >= 0 &&
+	    !tank_dir_leads_to(&part->dir, active->hint.end.segment.name, active->fd))
 		tank_file_close(&active->fd);
 	if (active->fd < 0)
 		active->fd = tank_file_open(&part->dir, active->hint.end.segment.name, TANK_WRITE,
@@ -53,6 +53,7 @@ static bool resume_from_hint(struct tank_appender *appender)
 	const struct tank_partition *part = active->part;
 	const struct tank_hint *hint = &active->hint;
 	const struct tank_end *end = &hint->end;
+	struct stat st;
 
 	if (!open_hinted(active) || tank_file_size(active->fd) != end->at.position ||
 	    !tank_hint_is_fresh(hint) || !tank_end_fits(part->format, active->fd, end) ||
@@ -63,6 +64,9 @@ static bool resume_from_hint(struct tank_appender *appender)
 	    (!tank_index_matches(part->format, &part->dir, end->segment.base, &end->index) ||
 	     (appender->will_sync && !tank_unsynced_is_sound(part->format, active->fd, hint))))
 		return false;
+	/* In a copy of the directory, the hint becomes the copy's own. */
+	if (!appender->is_checked && fstat(part->dir.fd, &st) == 0)
+		active->hint.end.dir_inode = (int64_t)st.st_ino;
 	tank_active_resume(active);
 	return true;
 }
@@ -72,6 +76,11 @@ int tank_appender_lock(struct tank_appender *appender, const struct tank_config 
 {
 	struct tank_partition *part = appender->active.part;
 
+	if (part->dir.path && !tank_partition_is_current(part)) {
+		tank_active_close(&appender->active);
+		tank_partition_close(part);
+		appender->is_checked = false;
+	}
 	if (tank_partition_open(part, err) == 0 && tank_lock_dir(&part->dir, err) == 0) {
 		if (tank_topic_is_current(part->topic) &&
 		    (resume_from_hint(appender) ||

@@ -84,7 +84,10 @@ static int sync_locked(const struct tank_partition *part, int hint_fd,
 	int rc, fd = tank_file_open(&part->dir, written->segment.name, TANK_WRITE, err);
 	if (fd < 0)
 		return -1;
-	if (has_hint && hint.end.segment.base == written->segment.base)
+	if (tank_file_size(fd) < written->end.position)
+		rc = tank_fail(err, 0, "%s/%s: was cut or replaced before it could be synced",
+			       part->dir.path, written->segment.name);
+	else if (has_hint && hint.end.segment.base == written->segment.base)
 		rc = tank_sync_segment(part, fd, hint_fd, &hint, err);
 	else
 		rc = sync_file(part, fd, written->segment.name, err);

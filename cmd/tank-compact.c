@@ -1,3 +1,4 @@
+#include "base/keys.h"
 #include "log/compact.h"
 #include "upkeep/job.h"
 

@@ -7,6 +7,7 @@ enum {
 	MAX_BYTES,
 	MAX_SEGMENTS,
 	BEFORE_OFFSET,
+	KEEP_UNREAD,
 	FORCE
 };
 
@@ -17,6 +18,7 @@ static const struct tank_option options[] = {
 	{ MAX_SEGMENTS, "max-segments", "N", "in place of retention.segments.count" },
 	{ BEFORE_OFFSET, "before-offset", "N", "with -p, also remove whole segments below N" },
 	{ FORCE, "force", NULL, "allow those with --all, and a future --now" },
+	{ KEEP_UNREAD, "keep-unread", NULL, "keep what any group has yet to read" },
 	{ 0 },
 };
 
@@ -57,6 +59,9 @@ static void take_option(struct retain *retain, int key, const char *argument)
 	case BEFORE_OFFSET:
 		retain->retention.before_offset = tank_cli_int(0, INT64_MAX);
 		retain->has_before_offset = retain->job.needs_policy = true;
+		break;
+	case KEEP_UNREAD:
+		retain->retention.keep_unread = true;
 		break;
 	case FORCE:
 		retain->force = true;

@@ -5,19 +5,13 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "cli/progress.h"
+#include "log/checkpoint_file.h"
 
 static const struct tank_column columns[] = {
-	{ "TOPIC", "topic", false },
-	{ "PART", "partition", true },
-	{ NULL, "file", false },
-	{ "START", "start", true },
-	{ "END", "end", true },
-	{ "BYTES", "bytes", true },
-	{ NULL, "appended", false },
-	{ "ACTION", "action", false },
-	{ NULL, "dropped", false },
-	{ "REASON", "reason", false },
-	{ 0 },
+	{ "TOPIC", "topic", false },  { "PART", "partition", true }, { NULL, "file", false },
+	{ "START", "start", true },   { "END", "end", true },	     { "BYTES", "bytes", true },
+	{ NULL, "appended", false },  { "ACTION", "action", false }, { NULL, "dropped", false },
+	{ NULL, "unread_by", false }, { "REASON", "reason", false }, { 0 },
 };
 
 static const char *const action_names[] = {
@@ -49,18 +43,11 @@ void upkeep_take_option(struct upkeep_job *job, int key, const char *argument)
 	}
 }
 
-static void show_step(void *context, const struct tank_partition *part,
-		      const struct tank_step *step)
+static void add_row(struct tank_table *table, const struct tank_partition *part,
+		    const struct tank_step *step, const char *reason)
 {
-	struct upkeep_job *job = context;
 	const struct tank_extent *segment = step->segment;
-	struct tank_table *table = &job->table;
 
-	if (!job->is_dry && !table->is_json) {
-		tank_explain("%s/%s: %s: %s", part->dir.path, segment->file.name,
-			     action_names[step->action], step->reason);
-		return;
-	}
 	tank_table_text(table, part->topic->name);
 	tank_table_int(table, part->number);
 	tank_table_text(table, segment->file.name);
@@ -70,7 +57,26 @@ static void show_step(void *context, const struct tank_partition *part,
 	tank_table_time(table, segment->appended);
 	tank_table_text(table, action_names[step->action]);
 	tank_table_int(table, step->dropped);
-	tank_table_text(table, step->reason);
+	tank_table_list(table, step->unread_by, step->unread_count);
+	tank_table_text(table, reason);
+}
+
+static void show_step(void *context, const struct tank_partition *part,
+		      const struct tank_step *step)
+{
+	struct upkeep_job *job = context;
+	struct tank_buf text = { 0 };
+
+	tank_buf_add_text(&text, step->reason);
+	for (size_t i = 0; i < step->unread_count; i++)
+		tank_buf_printf(&text, "%s%s", i ? ", " : "; unread by ", step->unread_by[i]);
+	const char *reason = tank_buf_string(&text) ? (const char *)text.data : step->reason;
+	if (job->is_dry || job->table.is_json)
+		add_row(&job->table, part, step, reason);
+	else
+		tank_explain("%s/%s: %s: %s", part->dir.path, step->segment->file.name,
+			     action_names[step->action], reason);
+	tank_buf_free(&text);
 }
 
 /* Returns 1 when done, 0 for a partition with another policy, or -1. */
@@ -80,7 +86,8 @@ static int visit_partition(struct upkeep_job *job, struct tank_partition *part,
 	const struct tank_upkeep_options options = {
 		.now = job->has_now ? job->now : tank_now(),
 		.is_dry = job->is_dry,
-		.on_step = show_step,
+		.on_step =
+			job->is_dry || job->table.is_json || tank_cli.is_verbose ? show_step : NULL,
 		.on_progress = tank_progress,
 		.context = job,
 	};
@@ -93,6 +100,7 @@ static int visit_partition(struct upkeep_job *job, struct tank_partition *part,
 		return 0;
 	int failed = tank_upkeep_begin(&upkeep, part, &config, &options, err) ||
 		     job->maintain(job->context, &upkeep, err);
+	job->has_expired |= upkeep.has_expired;
 	tank_upkeep_end(&upkeep);
 	/* A dry run holds no lock, so a real one may take a segment from under it. */
 	if (failed && job->is_dry && err->code == ENOENT)
@@ -126,6 +134,7 @@ static int visit_topic(struct upkeep_job *job, const struct tank_topic *topic, s
 	if (tank_partition_set_check(&job->partitions, topic, err) ||
 	    tank_topic_config(topic, TANK_REFUSE_UNKNOWN, &config, NULL, err))
 		return -1;
+	job->has_expired = false;
 	for (int number = 0; number < topic->partitions; number++) {
 		struct tank_partition part = tank_partition_of(topic, number);
 
@@ -144,6 +153,8 @@ static int visit_topic(struct upkeep_job *job, const struct tank_topic *topic, s
 		if (tank_stop_signal())
 			return 0;
 	}
+	if (job->has_expired)
+		return tank_checkpoints_expire(topic, err);
 	return has_policy ? 0 : pass_over(job, topic->name, err);
 }
 

@@ -33,6 +33,7 @@ struct upkeep_job {
 	int64_t now;
 	struct tank_partition_set partitions;
 	struct tank_table table;
+	bool has_expired; /* in the topic in hand */
 };
 
 void upkeep_take_option(struct upkeep_job *job, int key, const char *argument);

@@ -7,6 +7,8 @@
 
 #include "base/buf.h"
 
+#define TANK_DEFAULT_KEY_MEMORY ((int64_t)(128 * TANK_MIB))
+
 struct tank_key_hash {
 	uint64_t low, high;
 };

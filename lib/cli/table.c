@@ -80,6 +80,22 @@ void tank_table_text(struct tank_table *table, const char *text)
 		tank_table_none(table);
 }
 
+void tank_table_list(struct tank_table *table, const char *const *items, size_t count)
+{
+	cJSON *array = count ? cJSON_CreateStringArray(items, (int)count) : cJSON_CreateArray();
+	char *json = cJSON_PrintUnformatted(array);
+	struct tank_buf shown = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		tank_buf_printf(&shown, "%s%s", i ? ", " : "", items[i]);
+	if (!json || !tank_buf_string(&shown))
+		die_of_memory();
+	add_cell(table, count ? (const char *)shown.data : "-", json);
+	tank_buf_free(&shown);
+	cJSON_free(json);
+	cJSON_Delete(array);
+}
+
 void tank_table_int(struct tank_table *table, int64_t value)
 {
 	add_number(table, NULL, value);

@@ -28,6 +28,8 @@ void tank_table_bool(struct tank_table *table, bool value);
 void tank_table_size(struct tank_table *table, int64_t bytes);
 void tank_table_time(struct tank_table *table, int64_t ms); /* 0 is none */
 void tank_table_duration(struct tank_table *table, int64_t ms);
+/* An array in JSON; in the table, joined with commas. */
+void tank_table_list(struct tank_table *table, const char *const *items, size_t count);
 void tank_table_none(struct tank_table *table);
 /* Prints the table, unless it has no rows, and frees it. */
 void tank_table_finish(struct tank_table *table);

@@ -7,8 +7,6 @@
 
 #include "log/upkeep.h"
 
-#define TANK_DEFAULT_KEY_MEMORY ((int64_t)(128 * TANK_MIB))
-
 struct tank_compaction {
 	int64_t memory; /* for the key table and the marks */
 	bool force;	/* roll now, and ignore the ratio */

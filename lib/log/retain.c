@@ -8,19 +8,20 @@
 #include "base/units.h"
 #include "log/cleaner.h"
 #include "log/leftovers.h"
+#include "log/producers.h"
 #include "log/spans.h"
+#include "log/unread.h"
 
 struct expiry {
 	struct tank_upkeep *upkeep;
 	const struct tank_retention *retention;
+	struct tank_unread unread;
 	int64_t count, bytes; /* of the closed segments that are left */
-	size_t removed;
 };
 
 #define EXPLAIN(step, ...) snprintf((step)->reason, sizeof(step)->reason, __VA_ARGS__)
 
-/* Decides on the oldest segment that is left. */
-static void judge(const struct expiry *expiry, struct tank_step *step)
+static void apply_limits(const struct expiry *expiry, struct tank_step *step)
 {
 	const int64_t *limits = expiry->upkeep->config.values;
 	int64_t max_count = limits[TANK_RETENTION_SEGMENTS], max_age = limits[TANK_RETENTION_MS];
@@ -49,33 +50,121 @@ static void judge(const struct expiry *expiry, struct tank_step *step)
 	}
 }
 
-static int remove_expired(struct expiry *expiry, struct tank_err *err)
+static void start_over(struct expiry *expiry)
 {
-	struct tank_upkeep *upkeep = expiry->upkeep;
+	const struct tank_upkeep *upkeep = expiry->upkeep;
 
 	expiry->count = (int64_t)upkeep->closed.count;
+	expiry->bytes = 0;
 	for (size_t i = 0; i < upkeep->closed.count; i++)
 		expiry->bytes += upkeep->closed.items[i].size;
-	for (size_t i = 0; i < upkeep->closed.count; i++) {
-		struct tank_step step = { .segment = &upkeep->closed.items[i] };
+}
 
-		judge(expiry, &step);
-		if (step.action == TANK_REMOVE && i > expiry->removed) {
-			step.action = TANK_KEEP; /* the log must have no hole */
-			EXPLAIN(&step, "an earlier segment stays");
-		}
-		if (step.action == TANK_REMOVE) {
-			if (tank_stop_signal())
-				return tank_fail(err, EINTR, "%s", upkeep->part->dir.path);
-			if (tank_upkeep_remove(upkeep, step.segment, err))
-				return -1;
-			expiry->removed++;
-			expiry->count--;
-			expiry->bytes -= step.segment->size;
-		}
+/* Decides on a segment, after all those before it. */
+static struct tank_step judge(struct expiry *expiry, size_t index)
+{
+	const struct tank_upkeep *upkeep = expiry->upkeep;
+	struct tank_step step = { .segment = &upkeep->closed.items[index] };
+
+	apply_limits(expiry, &step);
+	if (step.action == TANK_KEEP)
+		return step;
+	step.unread_count = tank_unread_below(&expiry->unread, step.segment->next);
+	step.unread_by = expiry->unread.behind;
+	if (step.unread_count && expiry->retention->keep_unread) {
+		step.action = TANK_KEEP;
+		EXPLAIN(&step, "over a limit");
+	} else if ((int64_t)(upkeep->closed.count - index) < expiry->count) {
+		step = (struct tank_step){ .segment = step.segment, .action = TANK_KEEP };
+		EXPLAIN(&step, "an earlier segment stays"); /* the log must have no hole */
+	} else {
+		expiry->count--;
+		expiry->bytes -= step.segment->size;
+	}
+	return step;
+}
+
+static size_t count_expired(struct expiry *expiry)
+{
+	size_t count = 0;
+
+	start_over(expiry);
+	while (count < expiry->upkeep->closed.count && judge(expiry, count).action == TANK_REMOVE)
+		count++;
+	return count;
+}
+
+/* Unless they decide what stays, the groups are only for the account, and must not stop the run. */
+static int load_groups(struct expiry *expiry, struct tank_err *err)
+{
+	const struct tank_upkeep *upkeep = expiry->upkeep;
+	bool keep_unread = expiry->retention->keep_unread;
+
+	if ((!keep_unread && !upkeep->options.on_step) || !count_expired(expiry) ||
+	    tank_unread_load(upkeep->part, &expiry->unread, err) == 0)
+		return 0;
+	if (keep_unread)
+		return -1;
+	tank_warn("%s", err->msg);
+	tank_unread_free(&expiry->unread);
+	return 0;
+}
+
+/* Saves what the first `count` segments say of producers. On a full disk their indexes make room.
+ */
+static int preserve_producers(const struct tank_upkeep *upkeep, size_t count, struct tank_err *err)
+{
+	const struct tank_partition *part = upkeep->part;
+	int64_t below = upkeep->closed.items[count - 1].next;
+
+	if (upkeep->options.is_dry || tank_producers_preserve(part, below, err) == 0)
+		return 0;
+	if (err->code != ENOSPC && err->code != EDQUOT)
+		return -1;
+	for (size_t i = 0; i < count; i++)
+		if (tank_index_remove(part->format, &part->dir, upkeep->closed.items[i].file.base,
+				      err))
+			return -1;
+	return tank_producers_preserve(part, below, err);
+}
+
+static int remove_expired(struct expiry *expiry, size_t count, struct tank_err *err)
+{
+	struct tank_upkeep *upkeep = expiry->upkeep;
+	/* Failing that, the oldest may not be needed for it, and their going frees space. */
+	bool is_preserved = !count || preserve_producers(upkeep, count, err) == 0;
+
+	start_over(expiry);
+	for (size_t i = 0; i < upkeep->closed.count; i++) {
+		struct tank_step step = judge(expiry, i);
+
+		if (step.action == TANK_REMOVE && tank_stop_signal())
+			return tank_fail(err, EINTR, "%s", upkeep->part->dir.path);
+		if (step.action == TANK_REMOVE &&
+		    ((!is_preserved &&
+		      tank_producers_preserve(upkeep->part, step.segment->next, err)) ||
+		     tank_upkeep_remove(upkeep, step.segment, err)))
+			return -1;
 		tank_upkeep_report(upkeep, &step);
 	}
-	return 0;
+	tank_upkeep_tell_active(upkeep);
+	if (!count || upkeep->options.is_dry)
+		return 0;
+	upkeep->has_expired = true;
+	if (tank_upkeep_sync(upkeep, err))
+		return -1;
+	return tank_spans_prune(upkeep->part, upkeep->closed.items[count - 1].next, err);
+}
+
+static int expire(struct tank_upkeep *upkeep, const struct tank_retention *retention,
+		  struct tank_err *err)
+{
+	struct expiry expiry = { .upkeep = upkeep, .retention = retention };
+	int failed =
+		load_groups(&expiry, err) || remove_expired(&expiry, count_expired(&expiry), err);
+
+	tank_unread_free(&expiry.unread);
+	return -failed;
 }
 
 /* Leftovers would count twice toward the limits, and outlive the segment that replaced them. */
@@ -94,21 +183,6 @@ static int roll(struct tank_upkeep *upkeep, int64_t before_offset, struct tank_e
 	if (before_offset && before_offset == upkeep->active.next)
 		return tank_upkeep_roll(upkeep, "all of it is to go", err);
 	return tank_upkeep_roll_if_due(upkeep, upkeep->config.values[TANK_RETENTION_MS], err);
-}
-
-static int expire(struct tank_upkeep *upkeep, const struct tank_retention *retention,
-		  struct tank_err *err)
-{
-	struct expiry expiry = { .upkeep = upkeep, .retention = retention };
-
-	if (remove_expired(&expiry, err))
-		return -1;
-	tank_upkeep_tell_active(upkeep);
-	if (!expiry.removed || upkeep->options.is_dry)
-		return 0;
-	if (tank_upkeep_sync(upkeep, err))
-		return -1;
-	return tank_spans_prune(upkeep->part, upkeep->closed.items[expiry.removed - 1].next, err);
 }
 
 int tank_retain(struct tank_upkeep *upkeep, const struct tank_retention *retention,

@@ -7,6 +7,7 @@
 /* What a run asks for beyond the limits in the config. */
 struct tank_retention {
 	int64_t before_offset; /* whole segments below this go too; 0 for none */
+	bool keep_unread;      /* whatever the limits, while any group has yet to read it */
 };
 
 int tank_retain(struct tank_upkeep *upkeep, const struct tank_retention *retention,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "log/producers.h"
 
 /* A smaller batch costs less to read than to step over. */
 #define WORTH_SKIPPING (16 * TANK_KIB)
@@ -188,6 +189,10 @@ static int replace(struct tank_sweep *sweep, struct tank_extent *merged, struct 
 	const struct tank_upkeep *upkeep = sweep->upkeep;
 	const struct tank_partition *part = upkeep->part;
 
+	/* Once for all the closed segments, so that each is read for it only once. */
+	if (!sweep->has_replaced && tank_producers_preserve(part, upkeep->active.file.base, err))
+		return -1;
+	sweep->has_replaced = true;
 	/* The old indexes go first, so that none ever describes the wrong file. */
 	if (announce(sweep, err) ||
 	    tank_index_remove(part->format, &part->dir, merged->file.base, err) ||

@@ -16,6 +16,7 @@ struct tank_sweep {
 	struct tank_rewrite output;
 	size_t first, count; /* the closed segments that make up the output */
 	bool is_deferred; /* the only one does not change, and is copied only if another joins it */
+	bool has_replaced;
 };
 
 /* Borrows both. */

@@ -33,6 +33,9 @@ struct tank_step {
 	enum tank_action action;
 	int64_t dropped; /* records, by compaction */
 	char reason[256];
+	const char *const
+		*unread_by; /* the groups that have yet to read it, if it is over a limit */
+	size_t unread_count;
 };
 
 struct tank_upkeep_options {
@@ -54,7 +57,7 @@ struct tank_upkeep {
 	TANK_ARRAY(struct tank_extent) closed; /* oldest first */
 	struct tank_extent active;	       /* zeroed when there is no segment at all */
 	struct tank_end end;		       /* the hint's, or what stands in for it */
-	bool has_rolled;
+	bool has_rolled, has_expired;
 	int64_t bytes_read;
 };
 

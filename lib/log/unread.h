@@ -1,0 +1,21 @@
+/* Which consumer groups have yet to read a part of one partition. It only reads. */
+#ifndef TANK_LOG_UNREAD_H
+#define TANK_LOG_UNREAD_H
+
+#include "log/partition.h"
+
+/* Zeroed is no group. */
+struct tank_unread {
+	struct tank_names groups;
+	int64_t *positions;
+	const char **behind; /* tank_unread_below's answer */
+};
+
+/* A group with no position in the partition has read none of it. Free *out either way. */
+int tank_unread_load(const struct tank_partition *part, struct tank_unread *out,
+		     struct tank_err *err);
+void tank_unread_free(struct tank_unread *unread);
+/* How many groups are below the offset. Their names are then in `behind`, sorted. */
+size_t tank_unread_below(struct tank_unread *unread, int64_t offset);
+
+#endif

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/stop.h"
+#include "cat/operands.h"
 #include "cat/print.h"
 #include "cli/print_options.h"
 
@@ -8,6 +9,8 @@ enum {
 	TAIL = TANK_LONG_ONLY,
 	MERGE,
 	PEEK,
+	SKIP_DAMAGED,
+	READ_UNCOMMITTED,
 };
 
 static const struct tank_option options[] = {
@@ -15,6 +18,9 @@ static const struct tank_option options[] = {
 	{ TAIL, "tail", "N", "only the newest N records of the topic" },
 	{ 'c', "count", "N", "stop after N records" },
 	{ MERGE, "merge", NULL, "interleave the partitions by timestamp" },
+	{ 's', "segment", NULL, "read segment files or partition directories" },
+	{ SKIP_DAMAGED, "skip-damaged", NULL, "report damage and print what follows it" },
+	{ READ_UNCOMMITTED, "read-uncommitted", NULL, "also print aborted transactions" },
 	TANK_PRINT_OPTIONS,
 	TANK_GROUP_OPTIONS,
 	{ PEEK, "peek", NULL, "leave the group's position as it is" },
@@ -23,7 +29,7 @@ static const struct tank_option options[] = {
 
 static const struct tank_command command = {
 	.name = "tank-cat",
-	.usage = "[OPTION]... TOPIC...",
+	.usage = "[OPTION]... TOPIC...\n[OPTION]... -s PATH...",
 	.summary = "Print the records of topics, one value a line.",
 	.options = options,
 	.example = "tank-cat logs --since 1hour -F '%p:%o %s\\n'\ntank-cat logs -f | grep install",
@@ -33,7 +39,7 @@ struct request {
 	struct tank_cat cat;
 	struct tank_print_options print;
 	bool has_tail, merge;
-	struct tank_dir root;
+	struct cat_operands operands;
 };
 
 static void take_option(struct request *request, int key, const char *argument)
@@ -55,6 +61,15 @@ static void take_option(struct request *request, int key, const char *argument)
 	case PEEK:
 		consume->membership.peek = true;
 		break;
+	case 's':
+		request->operands.are_paths = true;
+		break;
+	case SKIP_DAMAGED:
+		consume->selection.filter.skips_damage = true;
+		break;
+	case READ_UNCOMMITTED:
+		consume->selection.filter.keeps_aborted = true;
+		break;
 	default:
 		if (!tank_consume_option(consume, key, argument))
 			tank_print_option(&request->print, key, argument);
@@ -71,7 +86,14 @@ static void parse_options(struct request *request)
 	for (int key; (key = tank_cli_option(&argument));)
 		take_option(request, key, argument);
 	if (!tank_cli.operand_count)
-		tank_cli_usage_error("name a topic");
+		tank_cli_usage_error(request->operands.are_paths ? "name a segment" :
+								   "name a topic");
+	if (consume->membership.name && request->operands.are_paths)
+		tank_cli_usage_error(
+			"a group's position is kept in a topic, so --group excludes --segment");
+	if (consume->membership.name && consume->selection.filter.skips_damage)
+		tank_cli_usage_error(
+			"a group passes damage after tank-fsck --repair, with --skip-lost");
 	if (consume->selection.has_start && request->has_tail)
 		tank_cli_usage_error("give only one of --offset and --tail");
 	if (consume->membership.name && request->has_tail)
@@ -91,13 +113,9 @@ static void open_stream(struct request *request)
 		.rate = tank_pace_rate(&consume->pace),
 		.on_failure = tank_cli_on_failure,
 	};
-	struct tank_err err;
 
 	tank_stream_init(&cat->stream, &reading);
-	for (int i = 0; i < tank_cli.operand_count; i++)
-		if (tank_stream_add(&cat->stream, &request->root, tank_cli.operands[i], &err) &&
-		    err.code != EINTR)
-			tank_cli_report(&err);
+	cat_operands_add(&request->operands, &cat->stream);
 }
 
 int main(int argc, char **argv)
@@ -111,7 +129,7 @@ int main(int argc, char **argv)
 	tank_output_open(&cat->output);
 	if (tank_printer_init(&cat->printer, &request.print, cat->output.is_terminal, &err) ||
 	    tank_pace_start(&cat->consume.pace, cat->consume.follow, &err) ||
-	    tank_root_open(tank_cli.dir, false, &request.root, &err))
+	    cat_operands_open(&request.operands, cat->consume.follow, &err))
 		tank_cli_die(&err);
 	tank_stop_catch();
 	open_stream(&request);
@@ -125,6 +143,6 @@ int main(int argc, char **argv)
 	tank_stream_close(&cat->stream);
 	tank_printer_free(&cat->printer);
 	tank_output_close(&cat->output);
-	tank_dir_close(&request.root);
+	cat_operands_close(&request.operands);
 	return tank_cli_finish();
 }

@@ -13,6 +13,7 @@ int tank_cursor_open(struct tank_cursor *cursor, const struct tank_topic *topic,
 void tank_cursor_close(struct tank_cursor *cursor)
 {
 	tank_reader_close(&cursor->reader);
+	tank_transactions_free(&cursor->transactions);
 	tank_decoder_free(&cursor->decoder);
 	cursor->count = 0;
 }
@@ -20,6 +21,7 @@ void tank_cursor_close(struct tank_cursor *cursor)
 void tank_cursor_shrink(struct tank_cursor *cursor)
 {
 	tank_scan_free(&cursor->reader.scan);
+	tank_transactions_free(&cursor->transactions);
 	tank_decoder_free(&cursor->decoder);
 }
 
@@ -70,7 +72,13 @@ int tank_cursor_fill(struct tank_cursor *cursor, struct tank_err *err)
 		int rc = tank_reader_next(reader, &batch, err);
 		if (rc <= 0)
 			return rc;
-		if (batch.flags & TANK_BATCH_CONTROL)
+		rc = cursor->filter.keeps_aborted ?
+			     0 :
+			     tank_transactions_is_aborted(&cursor->transactions, &reader->part,
+							  &batch, err);
+		if (rc < 0)
+			return -1;
+		if (rc || batch.flags & TANK_BATCH_CONTROL)
 			continue;
 		if (tank_decoder_open(&cursor->decoder, reader->part.format, &batch, err))
 			return tank_reader_place_failure(reader, &batch, err);
@@ -82,16 +90,16 @@ int tank_cursor_fill(struct tank_cursor *cursor, struct tank_err *err)
 /* Passes up to `most` records, and adds their number to *passed. */
 static int pass(struct tank_cursor *cursor, int64_t most, int64_t *passed, struct tank_err *err)
 {
-	int rc = 0;
-
-	while (most > 0 && (rc = tank_cursor_fill(cursor, err)) > 0) {
+	for (int rc; most > 0 && (rc = tank_cursor_fill(cursor, err));) {
 		int64_t step = TANK_MIN(most, (int64_t)cursor->count);
 
+		if (rc < 0 && !(cursor->filter.skips_damage && err->status == TANK_DAMAGED))
+			return -1;
 		tank_cursor_take(cursor, (size_t)step);
 		*passed += step;
 		most -= step;
 	}
-	return rc < 0 ? -1 : 0;
+	return 0;
 }
 
 /* Offsets may have gaps, so it counts records, in stretches that double as it goes back. */

@@ -2,11 +2,13 @@
 #ifndef TANK_LOG_CURSOR_H
 #define TANK_LOG_CURSOR_H
 
-#include "log/reader.h"
+#include "log/transactions.h"
 
 struct tank_filter {
 	int64_t since, until;  /* until is exclusive */
 	struct tank_bytes key; /* null for any; borrowed */
+	bool keeps_aborted;    /* the records of aborted transactions */
+	bool skips_damage;     /* whoever reads reports it and goes on, so a seek passes it */
 };
 
 #define TANK_NO_FILTER ((struct tank_filter){ .since = INT64_MIN, .until = INT64_MAX })
@@ -15,6 +17,7 @@ struct tank_cursor {
 	struct tank_reader reader;
 	struct tank_filter filter;
 	struct tank_decoder decoder;
+	struct tank_transactions transactions;
 	/* The run in hand. Its bytes last until the next tank_cursor_fill that finds it empty. */
 	struct tank_record *records;
 	size_t count;

@@ -141,6 +141,7 @@ int tank_member_start(struct tank_source *source, const struct tank_selection *s
 	struct tank_filter filter = TANK_NO_FILTER;
 
 	filter.key = selection->filter.key;
+	filter.keeps_aborted = selection->filter.keeps_aborted;
 	member->until = selection->filter.until;
 	member->synced = TANK_MAX(position.offset, 0);
 	if (tank_cursor_open(&source->cursor, source->topic, source->partition, filter, err) ||

@@ -2,15 +2,26 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "format/segments.h"
+#include "log/loose.h"
 
 /* Enough to find a topic's format, without making a first append visit thousands of siblings. */
 #define SIBLINGS_ASKED 16
 #define LIST_TRIES 3
+
+static int open_loose(const struct tank_loose *loose, struct tank_dir *out, struct tank_err *err)
+{
+	if (!loose->path)
+		return tank_dir_open(NULL, loose->dir, out, err);
+	/* No index or hint beside such a file is its own, so every look for one is to fail. */
+	*out = (struct tank_dir){ .fd = -1, .path = strdup(loose->dir) };
+	return out->path ? 0 : tank_fail_memory(err);
+}
 
 int tank_partition_open(struct tank_partition *part, struct tank_err *err)
 {
@@ -18,6 +29,8 @@ int tank_partition_open(struct tank_partition *part, struct tank_err *err)
 
 	if (part->dir.path)
 		return 0;
+	if (part->topic->loose)
+		return open_loose(part->topic->loose, &part->dir, err);
 	snprintf(name, sizeof name, "%d", part->number);
 	return tank_dir_open(&part->topic->dir, name, &part->dir, err);
 }
@@ -27,7 +40,14 @@ bool tank_partition_is_current(const struct tank_partition *part)
 	char name[16];
 
 	snprintf(name, sizeof name, "%d", part->number);
-	return tank_dir_leads_to(&part->topic->dir, name, part->dir.fd);
+	return part->topic->loose || tank_dir_leads_to(&part->topic->dir, name, part->dir.fd);
+}
+
+bool tank_partition_holds(const struct tank_partition *part, const char *segment, int fd)
+{
+	if (part->topic->loose && part->topic->loose->path)
+		return true;
+	return tank_partition_is_current(part) && tank_dir_leads_to(&part->dir, segment, fd);
 }
 
 void tank_partition_close(struct tank_partition *part)
@@ -83,10 +103,24 @@ static struct timespec changed_at(const struct tank_dir *dir)
 	return fstat(dir->fd, &st) ? (struct timespec){ 0 } : st.st_mtim;
 }
 
-int tank_partition_list(struct tank_partition *part, struct tank_err *err)
+static int list_files(struct tank_partition *part, struct tank_err *err)
 {
-	if (tank_partition_open(part, err))
-		return -1;
+	const struct tank_loose *loose = part->topic->loose;
+
+	part->format = loose->format;
+	part->segments.count = 0;
+	for (size_t i = 0; i < loose->segments.count; i++) {
+		struct tank_segment *slot = tank_array_add(&part->segments);
+
+		if (!slot)
+			return tank_fail_memory(err);
+		*slot = loose->segments.items[i];
+	}
+	return 0;
+}
+
+static int list_directory(struct tank_partition *part, struct tank_err *err)
+{
 	/* A long listing takes several reads, and some file systems skip a name replaced between
 	 * two. */
 	for (int tries = 0; tries < LIST_TRIES; tries++) {
@@ -99,10 +133,43 @@ int tank_partition_list(struct tank_partition *part, struct tank_err *err)
 		if (before.tv_sec == after.tv_sec && before.tv_nsec == after.tv_nsec)
 			break;
 	}
+	return 0;
+}
+
+int tank_partition_list(struct tank_partition *part, struct tank_err *err)
+{
+	if (tank_partition_open(part, err) ||
+	    (tank_topic_is_files(part->topic) ? list_files(part, err) : list_directory(part, err)))
+		return -1;
 	size_t listed = part->segments.count;
 	part->segments.count = tank_segments_resolve(part->segments.items, listed);
 	part->leftovers = listed - part->segments.count;
 	return 0;
+}
+
+int tank_partition_open_segment(const struct tank_partition *part, const char *segment,
+				enum tank_access access, struct tank_err *err)
+{
+	const struct tank_loose *loose = part->topic->loose;
+
+	if (!loose || !loose->path)
+		return tank_file_open(&part->dir, segment, access, err);
+	int fd = fcntl(loose->fd, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? tank_fail(err, errno, "%s: open", loose->path) : fd;
+}
+
+struct tank_path tank_partition_path(const struct tank_partition *part, const char *name)
+{
+	const struct tank_loose *loose = part->topic->loose;
+	struct tank_path path;
+	int code = errno;
+
+	if (loose && (loose->path || strcmp(loose->dir, ".") == 0))
+		snprintf(path.text, sizeof path.text, "%s", loose->path ? loose->path : name);
+	else
+		snprintf(path.text, sizeof path.text, "%s/%s", part->dir.path, name);
+	errno = code;
+	return path;
 }
 
 ptrdiff_t tank_partition_find(const struct tank_partition *part, int64_t offset)
@@ -149,15 +216,15 @@ const struct tank_format *tank_partition_choose_format(const struct tank_partiti
 int tank_partition_fail_read(const struct tank_partition *part, const char *segment,
 			     struct tank_err *err)
 {
-	return tank_fail(err, errno, "%s/%s: read", part->dir.path, segment);
+	return tank_fail(err, errno, "%s: read", tank_partition_path(part, segment).text);
 }
 
 int tank_partition_fail_damaged(const struct tank_partition *part, const char *segment,
 				struct tank_place at, int64_t next, const char *problem,
 				struct tank_err *err)
 {
-	tank_fail_as(err, TANK_DAMAGED, "%s/%s: damaged at byte %" PRId64 ": %s", part->dir.path,
-		     segment, at.position, problem);
+	tank_fail_as(err, TANK_DAMAGED, "%s: damaged at byte %" PRId64 ": %s",
+		     tank_partition_path(part, segment).text, at.position, problem);
 	if (next > at.offset)
 		tank_err_append(err, "; offsets %" PRId64 "-%" PRId64 " cannot be read", at.offset,
 				next - 1);

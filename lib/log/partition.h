@@ -26,8 +26,13 @@ int tank_partition_open(struct tank_partition *part, struct tank_err *err);
 /* Lets go of the descriptor and the listing. The handle can be used again. */
 /* Whether the open directory is still the partition, and not one that was moved away. */
 bool tank_partition_is_current(const struct tank_partition *part);
+/* The same, and whether the segment of that name is still the file that is open as fd. */
+bool tank_partition_holds(const struct tank_partition *part, const char *segment, int fd);
 void tank_partition_close(struct tank_partition *part);
 int tank_partition_list(struct tank_partition *part, struct tank_err *err);
+/* Returns a descriptor of a listed segment, or -1; err->code is ENOENT when it has gone. */
+int tank_partition_open_segment(const struct tank_partition *part, const char *segment,
+				enum tank_access access, struct tank_err *err);
 /* The index in the listing of the last segment that starts at or before `offset`, or -1. */
 ptrdiff_t tank_partition_find(const struct tank_partition *part, int64_t offset);
 /* The topic's config, and the partition's file over it. */
@@ -38,6 +43,13 @@ int tank_partition_config(struct tank_partition *part, const struct tank_config 
 const struct tank_format *tank_partition_choose_format(const struct tank_partition *part,
 						       const struct tank_config *config);
 
+/* Returned by value, so that a call can stand among printf's arguments. */
+struct tank_path {
+	char text[1024];
+};
+
+/* A file of the partition, as messages name it. */
+struct tank_path tank_partition_path(const struct tank_partition *part, const char *name);
 /* The failure for TANK_SCAN_ERROR. */
 int tank_partition_fail_read(const struct tank_partition *part, const char *segment,
 			     struct tank_err *err);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "log/loose.h"
 #include "log/tail.h"
 
 #define LOCATE_TRIES 16
@@ -115,13 +116,14 @@ static int enter(struct tank_reader *reader, const struct tank_segment *segment,
 {
 	struct tank_partition *part = &reader->part;
 	struct tank_scan *scan = &reader->scan;
-	int fd = tank_file_open(&part->dir, segment->name, TANK_READ, err);
+	int fd = tank_partition_open_segment(part, segment->name, TANK_READ, err);
 
 	if (fd < 0)
 		return -1;
 	tank_file_close(&reader->fd);
 	reader->fd = fd;
 	reader->segment = *segment;
+	reader->has_met_damage = false;
 	reader->may_skip_expired = false;
 	tank_scan_start(scan, part->format, fd, (struct tank_place){ 0, segment->base });
 
@@ -202,6 +204,8 @@ static bool enter_successor(struct tank_reader *reader, bool has_bad_bytes)
 	ptrdiff_t listed = tank_partition_find(part, at.offset);
 	if (listed >= 0 && part->segments.items[listed].base == at.offset)
 		next = part->segments.items[listed];
+	else if (tank_topic_is_files(part->topic))
+		return false;
 	else
 		part->format->name_segment(at.offset, &next);
 	if (has_bad_bytes && tank_dir_has(&part->dir, next.name)) {
@@ -238,8 +242,12 @@ static bool may_end_early(const struct tank_reader *reader, const struct tank_se
 {
 	const struct tank_scan *scan = &reader->scan;
 
+	if (scan->at.offset < reader->segment.next)
+		return false;
+	if (tank_topic_is_files(reader->part.topic))
+		return true;
 	if (reader->segment.next)
-		return scan->at.offset >= reader->segment.next && following->next;
+		return following->next != 0;
 	return !scan->is_gapless && (scan->at.position || reader->part.is_brokers);
 }
 
@@ -267,6 +275,7 @@ static int judge(struct tank_reader *reader, bool has_bad_bytes, struct tank_err
 	}
 	if (found == TANK_SCAN_ERROR)
 		return tank_partition_fail_read(part, reader->segment.name, err);
+	reader->has_met_damage = found == TANK_SCAN_BATCH;
 	if (found == TANK_SCAN_BATCH)
 		next = scan->at.offset;
 	else
@@ -277,7 +286,10 @@ static int judge(struct tank_reader *reader, bool has_bad_bytes, struct tank_err
 	reader->offset = TANK_MAX(reader->offset, TANK_MIN(next, reader->stop));
 	if (may_have_gap)
 		return GO_ON;
-	if (found != TANK_SCAN_BATCH && !is_closed && reader->is_end_hidden)
+	if (found != TANK_SCAN_BATCH && at.offset < reader->segment.next)
+		next = reader->segment.next;
+	else if (found != TANK_SCAN_BATCH &&
+		 (is_closed ? tank_topic_is_files(part->topic) : reader->is_end_hidden))
 		next = -1;
 	return tank_partition_fail_damaged(part, reader->segment.name, at, next, problem, err);
 }
@@ -319,13 +331,13 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 
 	if (enter_successor(reader, has_bad_bytes))
 		return GO_ON;
-	if (!tank_partition_is_current(&reader->part) ||
-	    !tank_dir_leads_to(&reader->part.dir, reader->segment.name, reader->fd))
+	if (!tank_partition_holds(&reader->part, reader->segment.name, reader->fd))
 		tank_reader_rest(reader);
 	else if (reader->offset >= reader->end && tank_hint_load(&reader->part, &hint) &&
 		 is_past_mark(reader, &hint) && is_still_active(reader, &hint))
 		return NO_MORE;
-	else if (is_stuck_again(reader) && reader->offset < reader->end)
+	else if (((has_bad_bytes && reader->has_met_damage) || is_stuck_again(reader)) &&
+		 reader->offset < reader->end)
 		return judge(reader, has_bad_bytes, err);
 	/* A roll, a repair or a compaction may have raced with us, so look at everything again. */
 	if (tank_reader_refresh(reader, err) ||

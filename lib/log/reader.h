@@ -28,6 +28,7 @@ struct tank_reader {
 	int fd;
 	struct tank_segment segment;
 	struct tank_scan scan;
+	bool has_met_damage; /* in this file, so more of it needs no second look at the log */
 	bool has_hint;
 	struct tank_hint hint;
 	/* Where reading last stuck. Sticking there again after a fresh look is damage. */

@@ -100,9 +100,12 @@ static int identify(struct recovery *recovery, struct tank_err *err)
 		return 0;
 	}
 	end->log_id = tank_random();
+	if (tank_dir_remove(&part->dir, TANK_SPANS_FILE, err))
+		return -1;
+	if (part->topic->loose)
+		return 0;
 	/* A topic made with mkdir has had no sync, and the records would vanish with its name. */
-	if (tank_dir_remove(&part->dir, TANK_SPANS_FILE, err) ||
-	    tank_dir_sync(&part->topic->dir, err))
+	if (tank_dir_sync(&part->topic->dir, err))
 		return -1;
 	return tank_dir_sync(part->topic->root, err);
 }

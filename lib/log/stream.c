@@ -70,6 +70,12 @@ static void set_aside(struct tank_source *source)
 		tank_reader_rest(&source->cursor.reader);
 }
 
+static int read_more(struct tank_source *source, struct tank_err *err)
+{
+	return source->member.group ? tank_member_fill(source, err) :
+				      tank_cursor_fill(&source->cursor, err);
+}
+
 /* Whether the source has records in hand, after reading more if it had none. */
 static bool fill(struct tank_stream *stream, struct tank_source *source)
 {
@@ -77,8 +83,10 @@ static bool fill(struct tank_stream *stream, struct tank_source *source)
 
 	if (source->has_failed || !source->is_awake)
 		return false;
-	int rc = source->member.group ? tank_member_fill(source, &err) :
-					tank_cursor_fill(&source->cursor, &err);
+	int rc;
+	while ((rc = read_more(source, &err)) < 0 && err.status == TANK_DAMAGED &&
+	       source->cursor.filter.skips_damage && tank_topic_is_current(source->topic))
+		stream->options.on_failure(stream->options.context, &err);
 	if (rc > 0)
 		return true;
 	source->is_awake = false;
@@ -261,6 +269,22 @@ int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, con
 	tank_topic_close(&entry->topic);
 	free(entry);
 	return -1;
+}
+
+int tank_stream_add_loose(struct tank_stream *stream, const struct tank_loose *loose,
+			  struct tank_err *err)
+{
+	struct tank_stream_topic *entry = calloc(1, sizeof *entry);
+	struct tank_stream_topic **slot = entry ? tank_array_add(&stream->topics) : NULL;
+
+	if (!slot) {
+		free(entry);
+		return tank_fail_memory(err);
+	}
+	entry->topic = loose->topic;
+	entry->partitions_seen = loose->partition;
+	*slot = entry;
+	return add_new_partitions(stream, entry, err);
 }
 
 /* Lowers *count to what the rate allows. */

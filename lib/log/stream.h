@@ -7,6 +7,7 @@
 
 #include <poll.h>
 
+#include "log/loose.h"
 #include "log/selection.h"
 #include "log/watch.h"
 
@@ -52,6 +53,9 @@ void tank_stream_close(struct tank_stream *stream);
 /* Borrows root. A failure here concerns the whole topic, and the stream can still be used. */
 int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, const char *topic,
 		    struct tank_err *err);
+/* Borrows it. The selection's partitions may name any, and only choose among those added. */
+int tank_stream_add_loose(struct tank_stream *stream, const struct tank_loose *loose,
+			  struct tank_err *err);
 
 /* Gives up to `most` records, or false when there are none for now. */
 bool tank_stream_next(struct tank_stream *stream, size_t most, struct tank_run *out);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "log/loose.h"
+
 #define OPEN_TRIES 8
 
 bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end)
@@ -80,10 +82,13 @@ int tank_tail_open(struct tank_partition *part, int hint_fd, enum tank_access ac
 		if (!part->segments.count)
 			return 0;
 		out->segment = part->segments.items[part->segments.count - 1];
+		if (tank_topic_is_files(part->topic))
+			out->is_hint_whole &=
+				strcmp(out->hint.end.segment.name, out->segment.name) == 0;
 		if (out->is_hint_whole && out->hint.end.segment.base != out->segment.base &&
 		    tries == 1)
 			continue; /* most likely a roll came between the two */
-		*fd = tank_file_open(&part->dir, out->segment.name, access, err);
+		*fd = tank_partition_open_segment(part, out->segment.name, access, err);
 		if (*fd < 0 && (err->code != ENOENT || tries >= OPEN_TRIES))
 			return -1;
 	}
@@ -110,15 +115,21 @@ static void note_seen(struct tank_tail *tail, const struct tank_batch *batch)
 		tail->unused = TANK_MAX(tail->unused, batch->last + 1);
 }
 
-/* With implicit offsets no search can show that batches follow, so it asks how a write tears. */
-static bool looks_torn(struct tank_scan *scan, const char *problem)
+/* For bad bytes after which no batch was found, where no hint tells. */
+static bool looks_torn(const struct tank_partition *part, struct tank_scan *scan,
+		       const char *problem)
 {
+	/* Nothing says that a single file is an active segment, or that anyone will mend it. */
+	if (tank_topic_is_files(part->topic))
+		return tank_scan_rest_is_zero(scan) == 1;
+	/* With implicit offsets, batches may follow that no search can find. */
 	return !scan->format->has_implicit_offsets || problem == tank_cut_short ||
 	       tank_scan_rest_is_zero(scan) == 1;
 }
 
-static enum tank_scan_result pass_bad_bytes(const struct tank_dir *dir, struct tank_tail *tail,
-					    struct tank_scan *scan, bool *is_torn)
+static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
+					    struct tank_tail *tail, struct tank_scan *scan,
+					    bool *is_torn)
 {
 	struct tank_place at = scan->at;
 	const char *problem = scan->problem;
@@ -135,9 +146,9 @@ static enum tank_scan_result pass_bad_bytes(const struct tank_dir *dir, struct t
 		if (*is_torn && (int64_t)batch.size > tail->size - at.position)
 			return TANK_SCAN_END; /* being written, or cut: nothing can follow it */
 	}
-	enum tank_scan_result result = tank_index_resync(scan, dir, tail->segment.base);
+	enum tank_scan_result result = tank_index_resync(scan, &part->dir, tail->segment.base);
 	if (*is_torn || (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next &&
-			 looks_torn(scan, problem)))
+			 looks_torn(part, scan, problem)))
 		return result;
 	note_damage(tail, at, result == TANK_SCAN_BATCH ? scan->problem : problem);
 	if (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next)
@@ -145,7 +156,7 @@ static enum tank_scan_result pass_bad_bytes(const struct tank_dir *dir, struct t
 	return result;
 }
 
-static enum tank_scan_result walk_batches(const struct tank_dir *dir, struct tank_tail *tail,
+static enum tank_scan_result walk_batches(const struct tank_partition *part, struct tank_tail *tail,
 					  struct tank_scan *scan, tank_batch_visitor *visit,
 					  void *context)
 {
@@ -164,7 +175,7 @@ static enum tank_scan_result walk_batches(const struct tank_dir *dir, struct tan
 
 		result = tank_scan_next(scan, &batch);
 		if (result == TANK_SCAN_BAD) {
-			result = pass_bad_bytes(dir, tail, scan, &is_torn);
+			result = pass_bad_bytes(part, tail, scan, &is_torn);
 		} else if (result == TANK_SCAN_BATCH && is_torn) {
 			note_seen(tail, &batch);
 		} else if (result == TANK_SCAN_BATCH) {
@@ -182,8 +193,7 @@ int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
 {
 	const struct tank_hint *hint = &tail->hint;
 
-	if (tail->has_segment &&
-	    walk_batches(&part->dir, tail, scan, visit, context) == TANK_SCAN_ERROR)
+	if (tail->has_segment && walk_batches(part, tail, scan, visit, context) == TANK_SCAN_ERROR)
 		return tank_partition_fail_read(part, tail->segment.name, err);
 	if (tail->has_hint && tail->whole.position < hint->mark.at.position)
 		note_damage(tail, tail->whole, "the segment ends before its synced mark");

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "log/loose.h"
 
 #define WATCHED_POLL_MS 1000
 #define UNWATCHED_POLL_MS 200
@@ -44,14 +45,18 @@ static int add(struct tank_watch *watch, const char *path, uint32_t events,
 
 void tank_watch_topic(struct tank_watch *watch, const struct tank_topic *topic)
 {
-	add(watch, topic->dir.path, IN_CREATE | IN_MOVE_SELF | IN_DELETE_SELF, NULL);
+	if (!topic->loose)
+		add(watch, topic->dir.path, IN_CREATE | IN_MOVE_SELF | IN_DELETE_SELF, NULL);
 }
 
 void tank_watch_source(struct tank_watch *watch, struct tank_source *source)
 {
 	struct tank_buf path = { 0 };
 
-	tank_buf_printf(&path, "%s/%d", source->topic->dir.path, source->partition);
+	if (source->topic->loose)
+		tank_buf_add_text(&path, source->topic->loose->dir);
+	else
+		tank_buf_printf(&path, "%s/%d", source->topic->dir.path, source->partition);
 	source->watch =
 		add(watch, tank_buf_string(&path), IN_MODIFY | IN_CREATE | IN_MOVED_TO, source);
 	tank_buf_free(&path);

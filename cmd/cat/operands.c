@@ -1,0 +1,42 @@
+#include "cat/operands.h"
+
+#include <errno.h>
+
+#include "cli/cli.h"
+
+int cat_operands_open(struct cat_operands *operands, bool will_follow, struct tank_err *err)
+{
+	struct tank_loose_set *loose = &operands->loose;
+
+	if (!operands->are_paths)
+		return tank_root_open(tank_cli.dir, false, &operands->root, err);
+	for (int i = 0; i < tank_cli.operand_count; i++) {
+		if (tank_loose_add(loose, tank_cli.operands[i], err))
+			tank_cli_report(err);
+		else if (will_follow && !loose->items[loose->count - 1]->is_directory)
+			return tank_fail_as(
+				err, TANK_USAGE,
+				"%s: --follow needs the partition's directory, not a file",
+				tank_cli.operands[i]);
+	}
+	return 0;
+}
+
+void cat_operands_add(const struct cat_operands *operands, struct tank_stream *stream)
+{
+	struct tank_err err;
+
+	for (size_t i = 0; i < operands->loose.count; i++)
+		if (tank_stream_add_loose(stream, operands->loose.items[i], &err))
+			tank_cli_report(&err);
+	for (int i = 0; !operands->are_paths && i < tank_cli.operand_count; i++)
+		if (tank_stream_add(stream, &operands->root, tank_cli.operands[i], &err) &&
+		    err.code != EINTR)
+			tank_cli_report(&err);
+}
+
+void cat_operands_close(struct cat_operands *operands)
+{
+	tank_dir_close(&operands->root);
+	tank_loose_free(&operands->loose);
+}

@@ -1,0 +1,111 @@
+#include "format/recognize.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+
+static void start_anywhere(struct tank_scan *scan, const struct tank_format *format, int fd)
+{
+	tank_scan_start(scan, format, fd, (struct tank_place){ 0, format->first_offset });
+	scan->is_offset_exact = false;
+}
+
+int64_t tank_recognize_base(const struct tank_format *format, int fd)
+{
+	struct tank_scan scan = { 0 };
+	struct tank_batch first, second;
+
+	start_anywhere(&scan, format, fd);
+	bool is_sure =
+		!format->has_implicit_offsets && tank_scan_next(&scan, &first) == TANK_SCAN_BATCH &&
+		tank_scan_next(&scan, &second) == TANK_SCAN_BATCH && second.first == first.last + 1;
+	tank_scan_free(&scan);
+	return is_sure ? first.first : -1;
+}
+
+static enum tank_scan_result by_first_batch(struct tank_scan *scan, int fd, int64_t *base)
+{
+	const struct tank_format *format;
+	struct tank_batch batch;
+
+	for (int number = 0; (format = tank_format_numbered(number)); number++) {
+		start_anywhere(scan, format, fd);
+		enum tank_scan_result result = tank_scan_next(scan, &batch);
+
+		if (result == TANK_SCAN_BATCH)
+			*base = batch.first;
+		if (result != TANK_SCAN_BAD)
+			return result;
+	}
+	return TANK_SCAN_BAD;
+}
+
+/* For a file that begins with damage. Only checksums make this safe. */
+static enum tank_scan_result by_later_batch(struct tank_scan *scan, int fd, int64_t *base)
+{
+	struct tank_batch damaged;
+
+	start_anywhere(scan, &tank_kafka_format, fd);
+	bool has_header = tank_scan_peek(scan, &damaged) == TANK_SCAN_BATCH;
+	enum tank_scan_result result = tank_scan_resync(scan);
+
+	*base = 0;
+	if (has_header && (result != TANK_SCAN_BATCH || damaged.last < scan->at.offset))
+		*base = damaged.first;
+	return result == TANK_SCAN_END && has_header ? TANK_SCAN_BATCH : result;
+}
+
+static bool contradicts_name(const struct tank_format *format, int fd, int64_t named_base)
+{
+	int64_t base = tank_recognize_base(format, fd);
+	struct tank_scan scan = { 0 };
+	struct tank_batch batch;
+
+	tank_scan_start(&scan, format, fd, (struct tank_place){ 0, named_base });
+	bool is_refused = base >= 0 && tank_scan_next(&scan, &batch) == TANK_SCAN_BAD;
+	tank_scan_free(&scan);
+	return is_refused;
+}
+
+int tank_recognize(int fd, const char *name, struct tank_recognized *out)
+{
+	const struct tank_format *named = tank_format_of_file(name, &out->segment);
+	struct tank_scan scan = { 0 };
+	int64_t base = 0;
+	enum tank_scan_result result = by_first_batch(&scan, fd, &base);
+	bool is_empty = result == TANK_SCAN_END;
+
+	if (result == TANK_SCAN_BAD && !named)
+		result = by_later_batch(&scan, fd, &base);
+	tank_scan_free(&scan);
+	if (result == TANK_SCAN_ERROR)
+		return -1;
+	out->is_named = named &&
+			(result != TANK_SCAN_BATCH ||
+			 (named == scan.format && !contradicts_name(named, fd, out->segment.base)));
+	out->format = out->is_named ? named : scan.format;
+	if (!out->is_named)
+		out->segment = (struct tank_segment){ .base = base };
+	return out->is_named || is_empty || result == TANK_SCAN_BATCH;
+}
+
+const struct tank_format *tank_recognize_index(const char *name, enum tank_index_kind *kind,
+					       int64_t *base)
+{
+	const struct tank_format *format;
+	char expected[TANK_FILE_NAME_SIZE];
+
+	*base = strtoll(name, NULL, 10);
+	if (*base < 0 || *base > TANK_OFFSET_MAX)
+		return NULL;
+	for (int number = 0; (format = tank_format_numbered(number)); number++) {
+		for (*kind = 0; *kind < TANK_INDEX_KINDS; ++*kind) {
+			if (!format->indexes[*kind].entry_size)
+				continue;
+			format->indexes[*kind].name(*base, expected);
+			if (strcmp(name, expected) == 0)
+				return format;
+		}
+	}
+	return NULL;
+}

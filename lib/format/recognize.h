@@ -1,0 +1,24 @@
+/* Telling a segment's format and first offset from its bytes, for a file whose name may not say. */
+#ifndef TANK_FORMAT_RECOGNIZE_H
+#define TANK_FORMAT_RECOGNIZE_H
+
+#include "format/scan.h"
+
+struct tank_recognized {
+	const struct tank_format *format;
+	struct tank_segment segment; /* with no name unless is_named */
+	bool is_named;		     /* the file's name is a segment's, and fits its bytes */
+};
+
+/* Returns 1, 0 for a file that is no segment, or -1 with errno. */
+int tank_recognize(int fd, const char *name, struct tank_recognized *out);
+/*
+ * The offset at which the batches themselves say that they begin: that of the first, if the second
+ * bears it out. Otherwise -1.
+ */
+int64_t tank_recognize_base(const struct tank_format *format, int fd);
+/* The format of an index with this file name, or NULL. */
+const struct tank_format *tank_recognize_index(const char *name, enum tank_index_kind *kind,
+					       int64_t *base);
+
+#endif

@@ -1,0 +1,210 @@
+#include "log/loose.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "format/recognize.h"
+#include "log/partition.h"
+
+#define SPOOL_STEP (256 * TANK_KIB)
+
+static const char *last_component(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+static char *directory_of(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return !slash ? strdup(".") : strndup(path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+/* Kafka calls a partition's directory TOPIC-N, and TANK calls it TOPIC/N. */
+static void name_topic(struct tank_loose *loose, const char *fallback)
+{
+	char *real = loose->fd < 0 ? realpath(loose->dir, NULL) : NULL;
+	char *own = real ? real + (last_component(real) - real) : NULL;
+	char *dash = own ? strrchr(own, '-') : NULL;
+	int number = own ? tank_partition_number(dash ? dash + 1 : own) : -1;
+
+	if (number >= 0 && number < TANK_PARTITIONS_MAX) {
+		*(dash ? dash : own - 1) = 0;
+		loose->partition = number;
+	}
+	snprintf(loose->topic.name, sizeof loose->topic.name, "%s",
+		 real ? last_component(real) : fallback);
+	loose->topic.partitions = loose->partition + 1;
+	free(real);
+}
+
+/* Takes `dir`, which is NULL when memory has run out. */
+static struct tank_loose *add_loose(struct tank_loose_set *set, char *dir)
+{
+	struct tank_loose *loose = dir ? calloc(1, sizeof *loose) : NULL;
+	struct tank_loose **slot = loose ? tank_array_add(set) : NULL;
+
+	if (!slot) {
+		free(loose);
+		free(dir);
+		return NULL;
+	}
+	*loose = (struct tank_loose){ .topic = { .dir = TANK_DIR_CLOSED, .loose = loose },
+				      .dir = dir,
+				      .fd = -1 };
+	return *slot = loose;
+}
+
+static void drop_last(struct tank_loose_set *set)
+{
+	struct tank_loose *loose = set->items[--set->count];
+
+	tank_file_close(&loose->fd);
+	free(loose->segments.items);
+	free(loose->dir);
+	free(loose);
+}
+
+void tank_loose_free(struct tank_loose_set *set)
+{
+	while (set->count)
+		drop_last(set);
+	free(set->items);
+	*set = (struct tank_loose_set){ 0 };
+}
+
+static int refuse_stranger(void *dir, const char *name, struct tank_err *err)
+{
+	if (*name == '.' || strcmp(name, TANK_CONFIG_FILE) == 0 || tank_is_broker_file(name))
+		return 0;
+	return tank_fail(err, 0, "%s: holds no segment; name a partition's directory, or a file",
+			 ((const struct tank_dir *)dir)->path);
+}
+
+static int add_directory(struct tank_loose_set *set, const char *path, struct tank_err *err)
+{
+	size_t len = strlen(path);
+
+	while (len > 1 && path[len - 1] == '/')
+		len--;
+	struct tank_loose *loose = add_loose(set, strndup(path, len));
+	if (!loose)
+		return tank_fail_memory(err);
+	loose->is_directory = true;
+	name_topic(loose, path);
+
+	/* Some other directory must not pass for an empty partition. */
+	struct tank_partition part = tank_partition_of(&loose->topic, loose->partition);
+	int rc = tank_partition_list(&part, err);
+	if (rc == 0 && !part.segments.count)
+		rc = tank_dir_list(&part.dir, refuse_stranger, &part.dir, err);
+	tank_partition_close(&part);
+	if (rc)
+		drop_last(set);
+	return rc;
+}
+
+/* Batches are read more than once and out of order, so a pipe goes into a file with no name. */
+static int spool(int from, const char *label, struct tank_err *err)
+{
+	const char *dir = getenv("TMPDIR");
+	uint8_t *data = malloc(SPOOL_STEP);
+	ssize_t got = 1;
+
+	dir = dir && *dir ? dir : "/tmp";
+	int fd = data ? open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+	int rc = fd < 0 ? tank_fail(err, errno, "%s: make a temporary file for %s", dir, label) : 0;
+	for (int64_t size = 0; rc == 0 && got; size += got) {
+		got = read(from, data, SPOOL_STEP);
+		if (got < 0)
+			rc = tank_fail(err, errno, "%s: read", label);
+		else if (tank_pwrite_full(fd, data, (size_t)got, size) != (size_t)got)
+			rc = tank_fail(err, errno, "%s: write a temporary copy of %s", dir, label);
+	}
+	free(data);
+	if (rc)
+		tank_file_close(&fd);
+	return fd;
+}
+
+static int recognize(int fd, const char *name, const char *label, struct tank_recognized *out,
+		     struct tank_err *err)
+{
+	enum tank_index_kind kind;
+	int64_t base;
+
+	if (tank_recognize_index(name, &kind, &base))
+		return tank_fail_as(err, TANK_USAGE, "%s: is an index, not a segment", label);
+	int found = tank_recognize(fd, name, out);
+	if (found < 0)
+		return tank_fail(err, errno, "%s: read", label);
+	if (!found)
+		return tank_fail_as(err, TANK_DAMAGED, "%s: is not a Kafka or TANK segment", label);
+	if (!out->is_named && out->format->has_implicit_offsets)
+		tank_explain("%s: only a segment's own name tells its first offset; taking %lld",
+			     label, (long long)out->segment.base);
+	return 0;
+}
+
+/* Takes *fd if it is to be held. */
+static int add_file(struct tank_loose_set *set, const char *path, const char *name, int *fd,
+		    struct tank_err *err)
+{
+	struct tank_loose *loose = set->count ? set->items[set->count - 1] : NULL;
+	struct tank_recognized found;
+
+	if (recognize(*fd, name, path, &found, err))
+		return -1;
+	char *dir = directory_of(path);
+	if (dir && loose && found.is_named && !loose->path && loose->format == found.format &&
+	    strcmp(loose->dir, dir) == 0)
+		free(dir);
+	else
+		loose = add_loose(set, dir);
+	struct tank_segment *slot = loose ? tank_array_add(&loose->segments) : NULL;
+	if (!slot)
+		return tank_fail_memory(err);
+	*slot = found.segment;
+	slot->standing = TANK_SETTLED; /* it was asked for by name */
+	loose->format = found.format;
+	if (!found.is_named) {
+		snprintf(slot->name, sizeof slot->name, "%s", last_component(path));
+		loose->path = path;
+		loose->fd = *fd;
+		*fd = -1;
+	}
+	if (loose->segments.count == 1)
+		name_topic(loose, last_component(path));
+	return 0;
+}
+
+int tank_loose_add(struct tank_loose_set *set, const char *path, struct tank_err *err)
+{
+	bool is_input = strcmp(path, "-") == 0;
+	int fd = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) :
+			    open(path, O_RDONLY | O_CLOEXEC);
+	const char *name = last_component(path);
+	struct stat st;
+	int rc = 0;
+
+	path = is_input ? "standard input" : path;
+	if (fd < 0 || fstat(fd, &st)) {
+		rc = tank_fail(err, errno, "%s: open", path);
+	} else if (S_ISDIR(st.st_mode) && !is_input) {
+		rc = add_directory(set, path, err);
+	} else if (S_ISREG(st.st_mode) && lseek(fd, 0, SEEK_CUR) == 0) {
+		rc = add_file(set, path, name, &fd, err);
+	} else {
+		int copy = spool(fd, path, err);
+
+		rc = copy < 0 ? -1 : add_file(set, path, "", &copy, err);
+		tank_file_close(&copy);
+	}
+	tank_file_close(&fd);
+	return rc;
+}

@@ -1,0 +1,43 @@
+/*
+ * Segments outside any data directory: a partition's directory under any name, or single files.
+ * Each stands in for a topic of one partition, so the one reader serves them too.
+ */
+#ifndef TANK_LOG_LOOSE_H
+#define TANK_LOG_LOOSE_H
+
+#include "format/format.h"
+#include "log/topic.h"
+
+struct tank_loose {
+	struct tank_topic topic; /* named after the directory, and never open */
+	int partition;		 /* likewise: 3 for orders-3 and for orders/3 */
+	char *dir;
+	bool is_directory;
+
+	/* Otherwise it is these files of that directory, and no others. */
+	const struct tank_format *format;
+	TANK_ARRAY(struct tank_segment) segments;
+	/* A file that has no segment's name stands alone, with no index, and is held open. */
+	const char *path; /* NULL for the others */
+	int fd;
+};
+
+/* Zeroed is none. */
+struct tank_loose_set {
+	struct tank_loose **items;
+	size_t count, capacity;
+};
+
+/*
+ * Borrows the path; "-" is standard input. A segment joins those just before it that are in the
+ * same directory, as one log. A file that is no segment is TANK_DAMAGED.
+ */
+int tank_loose_add(struct tank_loose_set *set, const char *path, struct tank_err *err);
+void tank_loose_free(struct tank_loose_set *set);
+
+static inline bool tank_topic_is_files(const struct tank_topic *topic)
+{
+	return topic->loose && !topic->loose->is_directory;
+}
+
+#endif

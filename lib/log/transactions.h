@@ -1,0 +1,51 @@
+/*
+ * Which of a Kafka broker's transactions were aborted. Their records stay in the log, and only a
+ * later marker tells, so a second reader runs ahead as far as the marker. It needs no .txnindex,
+ * and costs nothing in a log that has no transactions.
+ */
+#ifndef TANK_LOG_TRANSACTIONS_H
+#define TANK_LOG_TRANSACTIONS_H
+
+#include "log/reader.h"
+
+struct tank_transaction {
+	int64_t producer, first;
+	int64_t marker; /* its offset, once that is known */
+};
+
+struct tank_transaction_list {
+	struct tank_transaction *items;
+	size_t count, capacity;
+};
+
+/* Zeroed is ready, and so is a freed one. */
+struct tank_transactions {
+	struct tank_reader *ahead;
+	struct tank_decoder decoder;
+	int64_t asked;			      /* the offset of the last question */
+	struct tank_transaction_list open;    /* where `ahead` stands */
+	struct tank_transaction_list aborted; /* in the order of their markers */
+	size_t passed;			      /* how many of those end before `asked` */
+	int64_t longest;		      /* of those, in offsets */
+	bool has_warned;
+};
+
+/*
+ * Returns 1 when this batch of `part` is in a transaction that was aborted, 0 when not, or -1. One
+ * that has no marker yet is not aborted, and draws a warning. Ask in offset order if you can.
+ */
+int tank_transactions_is_aborted(struct tank_transactions *transactions,
+				 const struct tank_partition *part, const struct tank_batch *batch,
+				 struct tank_err *err);
+void tank_transactions_free(struct tank_transactions *transactions);
+
+enum tank_marker {
+	TANK_ABORT,
+	TANK_COMMIT,
+	TANK_NO_MARKER,
+};
+
+/* What a record of a control batch says. */
+enum tank_marker tank_marker_of(const struct tank_record *record);
+
+#endif

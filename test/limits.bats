@@ -73,6 +73,17 @@ check_stopped_cleanly() {
 	tank-rmtopic t
 }
 
+@test "more topics than the soft limit on descriptors can be read at once" {
+	mkdir -p "$TANK_DIR"/t{1..150}/0
+	for topic in t1 t75 t150; do
+		tank-append $topic --timestamp @1 -m $topic
+	done
+	for options in -c9 --merge '-f -c3'; do
+		# shellcheck disable=SC2086 # several words
+		prints $'t1\nt75\nt150' prlimit --nofile=64: tank-cat $options t{1..150}
+	done
+}
+
 @test "memory does not grow with the input or the log" {
 	needs /usr/bin/time
 	! grep -q __asan_init "$TANK_BUILD/bin/tank-cat" || skip "the sanitizer's memory would count"

@@ -189,3 +189,13 @@ int tank_descriptor_budget(void)
 	rlim_t usable = TANK_MIN(limit.rlim_cur, 16384);
 	return usable > 32 ? (int)(usable - 32) / 2 : 0;
 }
+
+void tank_descriptors_allow_more(int count)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max) {
+		limit.rlim_cur = TANK_MIN(limit.rlim_cur + (rlim_t)count, limit.rlim_max);
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

@@ -249,6 +249,14 @@ static int open_topic(const struct tank_stream *stream, struct tank_stream_topic
 				options->selection, err);
 }
 
+/* A topic's stay open whatever the budget says. */
+static void claim_descriptors(struct tank_stream *stream, int count)
+{
+	stream->spare_descriptors -= count;
+	if (stream->spare_descriptors < 0)
+		tank_descriptors_allow_more(count);
+}
+
 int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, const char *topic,
 		    struct tank_err *err)
 {
@@ -260,7 +268,7 @@ int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, con
 		slot = tank_array_add(&stream->topics);
 		if (slot) {
 			*slot = entry;
-			stream->spare_descriptors -= stream->options.membership ? 3 : 1;
+			claim_descriptors(stream, stream->options.membership ? 3 : 1);
 			return add_new_partitions(stream, entry, err);
 		}
 		tank_fail_memory(err);

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/stop.h"
+#include "cat/latest.h"
 #include "cat/operands.h"
 #include "cat/print.h"
 #include "cli/print_options.h"
@@ -11,6 +12,8 @@ enum {
 	PEEK,
 	SKIP_DAMAGED,
 	READ_UNCOMMITTED,
+	LATEST,
+	MEMORY,
 };
 
 static const struct tank_option options[] = {
@@ -18,6 +21,8 @@ static const struct tank_option options[] = {
 	{ TAIL, "tail", "N", "only the newest N records of the topic" },
 	{ 'c', "count", "N", "stop after N records" },
 	{ MERGE, "merge", NULL, "interleave the partitions by timestamp" },
+	{ LATEST, "latest", NULL, "only the newest record of each live key" },
+	{ MEMORY, "memory", "SIZE", "for the keys of --latest (default: 128mb)" },
 	{ 's', "segment", NULL, "read segment files or partition directories" },
 	{ SKIP_DAMAGED, "skip-damaged", NULL, "report damage and print what follows it" },
 	{ READ_UNCOMMITTED, "read-uncommitted", NULL, "also print aborted transactions" },
@@ -40,6 +45,7 @@ struct request {
 	struct tank_print_options print;
 	bool has_tail, merge;
 	struct cat_operands operands;
+	struct cat_latest latest;
 };
 
 static void take_option(struct request *request, int key, const char *argument)
@@ -57,6 +63,13 @@ static void take_option(struct request *request, int key, const char *argument)
 		break;
 	case MERGE:
 		request->merge = true;
+		break;
+	case LATEST:
+		request->latest.is_wanted = true;
+		break;
+	case MEMORY:
+		request->latest.memory = tank_cli_size();
+		request->latest.has_memory = true;
 		break;
 	case PEEK:
 		consume->membership.peek = true;
@@ -99,10 +112,11 @@ static void parse_options(struct request *request)
 	if (consume->membership.name && request->has_tail)
 		tank_cli_usage_error(
 			"a group starts in each partition by itself: use --offset -N, not --tail");
+	cat_latest_check(&request->latest, consume, request->merge || request->operands.are_paths);
 	tank_consume_check(consume);
 }
 
-static void open_stream(struct request *request)
+static int print(struct request *request, struct tank_err *err)
 {
 	struct tank_cat *cat = &request->cat;
 	struct tank_consume *consume = &cat->consume;
@@ -115,7 +129,10 @@ static void open_stream(struct request *request)
 	};
 
 	tank_stream_init(&cat->stream, &reading);
+	if (request->latest.is_wanted)
+		return cat_latest_print(&request->latest, &request->operands.root, cat, err);
 	cat_operands_add(&request->operands, &cat->stream);
+	return tank_cat_print(cat, err);
 }
 
 int main(int argc, char **argv)
@@ -132,8 +149,7 @@ int main(int argc, char **argv)
 	    cat_operands_open(&request.operands, cat->consume.follow, &err))
 		tank_cli_die(&err);
 	tank_stop_catch();
-	open_stream(&request);
-	if (tank_cat_print(cat, &err) && err.code != EINTR) {
+	if (print(&request, &err) && err.code != EINTR) {
 		if (err.code == EPIPE)
 			tank_cli_die_quietly();
 		tank_cli_report(&err);
@@ -144,5 +160,6 @@ int main(int argc, char **argv)
 	tank_printer_free(&cat->printer);
 	tank_output_close(&cat->output);
 	cat_operands_close(&request.operands);
-	return tank_cli_finish();
+	int status = tank_cli_finish();
+	return !status && request.latest.is_key_absent ? TANK_FAILED : status;
 }

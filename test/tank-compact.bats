@@ -221,13 +221,13 @@ purged() {
 	cycle 0 26 1000 | tank-append t -K =
 	put k10=new
 	roll
-	read -ra before <<<"$(inodes)"
+	read -ra old <<<"$(inodes)"
 	mkdir links
 	ln "$TANK_DIR"/t/0/0* links
 	linked=$(fingerprint links)
 	tank-compact t
-	read -ra after <<<"$(inodes)"
-	((before[0] == after[0] && before[1] != after[1] && before[2] == after[2]))
+	read -ra new <<<"$(inodes)"
+	((old[0] == new[0] && old[1] != new[1] && old[2] == new[2]))
 	assert_equal "$(fingerprint links)" "$linked"
 }
 

@@ -1,4 +1,5 @@
 #!/usr/bin/env bats
+# shellcheck disable=SC2030,SC2031,SC2154 # variables that helpers set
 load helpers/common
 load helpers/upkeep
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Compaction under crashes, and beside readers and writers.
+# shellcheck disable=SC2154 # variables that helpers set
 load helpers/common
 load helpers/upkeep
 

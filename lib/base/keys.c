@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define XXH_INLINE_ALL /* saves each command that hashes keys from loading a library */
 #include <xxhash.h>
@@ -17,12 +18,20 @@
 #define REHASH_AHEAD 16
 #define HUGE_PAGES_FROM (8 * TANK_MIB)
 
+/* More passes are quicker than swapping. */
+static int64_t usable(int64_t memory)
+{
+	int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+
+	machine = TANK_MIN(machine, (int64_t)(SIZE_MAX / 4));
+	return memory ? TANK_MIN(memory, machine) : machine;
+}
+
 int tank_keys_open(struct tank_keys *keys, size_t value_size, int64_t most, int64_t memory,
 		   struct tank_err *err)
 {
 	size_t entry_size = sizeof(struct tank_key_hash) + (value_size + 3) / 4 * 4;
-	int64_t fit = TANK_MIN(memory, (int64_t)(SIZE_MAX / 4)) /
-		      (int64_t)(entry_size + SLOT_BYTES_PER_KEY);
+	int64_t fit = usable(memory) / (int64_t)(entry_size + SLOT_BYTES_PER_KEY);
 	size_t capacity = (size_t)TANK_MAX(TANK_MIN(TANK_MIN(most, fit), MAX_KEYS), MIN_KEYS);
 	size_t slot_capacity = capacity + capacity / 2;
 	size_t reserved = capacity * entry_size + slot_capacity * sizeof *keys->slots;
@@ -88,6 +97,24 @@ struct tank_key_hash tank_keys_hash(const struct tank_keys *keys, struct tank_by
 
 	__builtin_prefetch(&keys->slots[home_of(keys, hash)]);
 	return hash;
+}
+
+void tank_keys_prefetch(const struct tank_keys *keys, const struct tank_key_hash *hashes,
+			size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		size_t home = home_of(keys, hashes[i]);
+		uint32_t tag = tag_of(keys, hashes[i]);
+		/* With the right tag taken out, a slot is no more than its number. */
+		uint32_t first = keys->slots[home] ^ tag;
+		uint32_t second = keys->slots[TANK_MIN(home + 1, keys->slot_count - 1)] ^ tag;
+		size_t number = TANK_MIN(first, second) - 1U;
+		const uint8_t *entry =
+			keys->entries + (number < keys->count ? number : 0) * keys->entry_size;
+
+		__builtin_prefetch(entry);
+		__builtin_prefetch(entry + keys->entry_size - 1);
+	}
 }
 
 /* The slot that has the key, or the empty one where it belongs. */

@@ -27,8 +27,9 @@ struct tank_keys {
 };
 
 /*
- * Makes room for `most` keys, or for as many as fit in `memory` bytes, and at least a few. Values
- * are aligned to 8 bytes if their size is a multiple of that, and otherwise to 4.
+ * Makes room for `most` keys, or for as many as fit in `memory` bytes (0: the machine's), and at
+ * least a few. Values are aligned to 8 bytes if their size is a multiple of that, and otherwise
+ * to 4.
  */
 int tank_keys_open(struct tank_keys *keys, size_t value_size, int64_t most, int64_t memory,
 		   struct tank_err *err);
@@ -37,6 +38,9 @@ void tank_keys_clear(struct tank_keys *keys);
 
 /* It also starts to fetch the key's slot, so hash several keys before looking any of them up. */
 struct tank_key_hash tank_keys_hash(const struct tank_keys *keys, struct tank_bytes key);
+/* Starts to fetch the entries that those slots most likely lead to. */
+void tank_keys_prefetch(const struct tank_keys *keys, const struct tank_key_hash *hashes,
+			size_t count);
 /* The key's value, or NULL. */
 void *tank_keys_find(const struct tank_keys *keys, struct tank_key_hash hash);
 /* The same, adding the key with a zeroed value if it is new. NULL when the table is full. */

@@ -40,11 +40,13 @@ static bool visit_batch(struct tank_marks *marks, struct spot *spot, int64_t unt
 		while (spot->number < run_end) {
 			int64_t left = TANK_MIN(run_end, until) - spot->number;
 			size_t offered = TANK_MIN((size_t)left, HASH_AHEAD);
+
+			if (!offered)
+				return false;
 			size_t taken = take(marks, records + (spot->number - number), offered,
 					    spot->number);
-
 			spot->number += (int64_t)taken;
-			if (!left || taken < offered)
+			if (taken < offered)
 				return false;
 		}
 		number = run_end;
@@ -92,6 +94,8 @@ static void hash_keys(const struct tank_marks *marks, const struct tank_record *
 	for (size_t i = 0; i < count; i++)
 		out[i] = records[i].key.data ? tank_keys_hash(&marks->keys, records[i].key) :
 					       (struct tank_key_hash){ 0 };
+	if (count)
+		tank_keys_prefetch(&marks->keys, out, count);
 }
 
 static void note_fresh(struct tank_marks *marks, int64_t offset)

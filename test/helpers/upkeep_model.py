@@ -113,6 +113,10 @@ class Model:
 
     def check(self):
         assert self.read() == self.records
+        newest = {key: offset for offset, _, key, _, _ in self.records}
+        table = [each for each in self.records
+                 if each[2] is None or (newest[each[2]] == each[0] and each[3] is not None)]
+        assert self.read("--latest") == table
         start = self.random.randint(self.bases()[0], self.end)
         assert self.read("-o", str(start)) == [each for each in self.records if each[0] >= start]
         since = self.random.randrange(1 << 42) // 1000

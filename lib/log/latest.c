@@ -1,0 +1,278 @@
+/*
+ * A round reads the topic twice: to choose each key's record, and to give out the chosen ones. If
+ * a compaction takes one away in between, it has a successor, and a further round finds that.
+ */
+#include "log/latest.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/keys.h"
+#include "base/stop.h"
+#include "log/lookup.h"
+
+#define HASH_AHEAD ((size_t)64)
+
+/* What the steps return; -1 is a failure. */
+enum {
+	ENDED = 0, /* by on_row, or by a full table */
+	GO_ON = 1,
+};
+
+/* The table's value. */
+struct choice {
+	struct candidate {
+		int64_t offset, timestamp;
+	} best, last; /* of the partitions before, and in the one being read */
+	uint16_t best_partition, last_partition;
+	bool has_best, has_last;
+	bool is_best_deleted : 1, is_last_deleted : 1, is_given : 1;
+};
+
+struct table {
+	const struct tank_latest *latest;
+	struct tank_keys keys;
+	uint64_t low, high; /* the share in hand: the keys whose hash is between these */
+	bool is_first_round, has_given_keyless;
+	int64_t *stops; /* how far each partition was read for choosing */
+	size_t awaited; /* chosen records that are yet to be given */
+};
+
+/* Takes records with their keys' hashes. */
+typedef int run_taker(struct table *table, const struct tank_cursor *cursor,
+		      const struct tank_key_hash *hashes, size_t count, struct tank_err *err);
+
+static bool is_in_share(const struct table *table, const struct tank_record *record,
+			struct tank_key_hash hash)
+{
+	return record->key.data && table->low <= hash.high && hash.high <= table->high;
+}
+
+static void settle(struct choice *choice)
+{
+	if (choice->has_last &&
+	    (!choice->has_best || choice->last.timestamp >= choice->best.timestamp)) {
+		choice->best = choice->last;
+		choice->best_partition = choice->last_partition;
+		choice->is_best_deleted = choice->is_last_deleted;
+		choice->has_best = true;
+	}
+	choice->has_last = false;
+}
+
+static int choose(struct table *table, const struct tank_cursor *cursor,
+		  const struct tank_key_hash *hashes, size_t count, struct tank_err *err)
+{
+	uint16_t partition = (uint16_t)cursor->reader.part.number;
+
+	(void)err;
+	for (size_t i = 0; i < count; i++) {
+		const struct tank_record *record = &cursor->records[i];
+
+		if (!is_in_share(table, record, hashes[i]))
+			continue;
+		struct choice *choice = table->is_first_round ?
+						tank_keys_add(&table->keys, hashes[i]) :
+						tank_keys_find(&table->keys, hashes[i]);
+		if (!choice && table->is_first_round)
+			return ENDED;
+		if (!choice || choice->is_given)
+			continue;
+		if (choice->last_partition != partition)
+			settle(choice);
+		choice->last = (struct candidate){ record->offset, record->timestamp };
+		choice->last_partition = partition;
+		choice->is_last_deleted = !record->value.data;
+		choice->has_last = true;
+	}
+	return GO_ON;
+}
+
+static bool take_if_chosen(struct table *table, const struct tank_row *row,
+			   struct tank_key_hash hash)
+{
+	if (!row->record->key.data)
+		return !table->has_given_keyless;
+	if (!row->record->value.data || !is_in_share(table, row->record, hash))
+		return false;
+	struct choice *choice = tank_keys_find(&table->keys, hash);
+	if (!choice || !choice->has_best || choice->is_best_deleted ||
+	    choice->best.offset != row->record->offset || choice->best_partition != row->partition)
+		return false;
+	choice->has_best = false;
+	choice->is_given = true;
+	table->awaited--;
+	return true;
+}
+
+static int give(struct table *table, const struct tank_cursor *cursor,
+		const struct tank_key_hash *hashes, size_t count, struct tank_err *err)
+{
+	struct tank_row row = { NULL, cursor->reader.part.number, cursor->is_append_time };
+	int rc = GO_ON;
+
+	for (size_t i = 0; rc == GO_ON && i < count; i++) {
+		row.record = &cursor->records[i];
+		if (take_if_chosen(table, &row, hashes[i]))
+			rc = table->latest->on_row(table->latest->context, &row, err);
+	}
+	return rc;
+}
+
+static int drain(struct table *table, struct tank_cursor *cursor, run_taker *take,
+		 struct tank_err *err)
+{
+	struct tank_key_hash hashes[HASH_AHEAD] = { 0 };
+	int rc;
+
+	while ((rc = tank_cursor_fill(cursor, err)) > 0) {
+		size_t count = TANK_MIN(cursor->count, HASH_AHEAD);
+
+		if (tank_stop_signal())
+			return tank_fail(err, EINTR, "%s", table->latest->topic->name);
+		for (size_t i = 0; i < count; i++)
+			if (cursor->records[i].key.data)
+				hashes[i] = tank_keys_hash(&table->keys, cursor->records[i].key);
+		tank_keys_prefetch(&table->keys, hashes, count);
+		rc = take(table, cursor, hashes, count, err);
+		if (rc != GO_ON)
+			return rc;
+		tank_cursor_take(cursor, count);
+	}
+	return rc ? -1 : GO_ON;
+}
+
+static int choose_from(struct table *table, struct tank_cursor *cursor, struct tank_err *err)
+{
+	struct tank_reader *reader = &cursor->reader;
+
+	for (;; reader->stop = reader->end) {
+		int rc = drain(table, cursor, choose, err);
+
+		if (rc != GO_ON)
+			return rc;
+		table->stops[reader->part.number] = reader->stop;
+		rc = tank_reader_is_overtaken(reader, reader->stop, err);
+		if (rc <= 0)
+			return rc ? -1 : GO_ON;
+	}
+}
+
+static int give_from(struct table *table, struct tank_cursor *cursor, struct tank_err *err)
+{
+	struct tank_reader *reader = &cursor->reader;
+
+	reader->stop = TANK_MIN(reader->stop, table->stops[reader->part.number]);
+	return drain(table, cursor, give, err);
+}
+
+static int each_partition(struct table *table,
+			  int (*read)(struct table *, struct tank_cursor *, struct tank_err *),
+			  struct tank_err *err)
+{
+	const struct tank_topic *topic = table->latest->topic;
+	const struct tank_selection *selection = table->latest->selection;
+	struct tank_cursor cursor;
+	int rc = GO_ON;
+
+	for (int number = 0; rc == GO_ON && number < topic->partitions; number++) {
+		if (!tank_partition_set_has(&selection->partitions, number))
+			continue;
+		rc = tank_cursor_open(&cursor, topic, number, selection->filter, err) ?
+			     -1 :
+			     read(table, &cursor, err);
+		tank_cursor_close(&cursor);
+	}
+	return rc;
+}
+
+/* Narrows the share until its keys fit, and chooses their records. */
+static int choose_share(struct table *table, struct tank_err *err)
+{
+	for (table->is_first_round = true;; table->high -= (table->high - table->low) / 2) {
+		tank_keys_clear(&table->keys);
+		int rc = each_partition(table, choose_from, err);
+		if (rc != ENDED)
+			return rc;
+	}
+}
+
+static int give_share(struct table *table, struct tank_err *err)
+{
+	int rc = choose_share(table, err);
+
+	for (; rc == GO_ON; rc = each_partition(table, choose_from, err)) {
+		table->awaited = 0;
+		for (size_t i = 0; i < table->keys.count; i++) {
+			struct choice *choice = tank_keys_value(&table->keys, i);
+
+			settle(choice);
+			table->awaited += choice->has_best && !choice->is_best_deleted;
+		}
+		rc = each_partition(table, give_from, err);
+		table->is_first_round = false;
+		table->has_given_keyless = true;
+		if (rc != GO_ON || !table->awaited)
+			break;
+		for (size_t i = 0; i < table->keys.count; i++)
+			((struct choice *)tank_keys_value(&table->keys, i))->has_best = false;
+	}
+	return rc;
+}
+
+static int read_table(const struct tank_latest *latest, struct tank_err *err)
+{
+	struct table table = { .latest = latest, .high = UINT64_MAX };
+	int rc = -1;
+
+	table.stops = calloc((size_t)latest->topic->partitions, sizeof *table.stops);
+	if (!table.stops)
+		return tank_fail_memory(err);
+	if (tank_keys_open(&table.keys, sizeof(struct choice), INT64_MAX, latest->memory, err) == 0)
+		while ((rc = give_share(&table, err)) == GO_ON && table.high < UINT64_MAX) {
+			uint64_t width = table.high - table.low;
+
+			table.low = table.high + 1;
+			table.high = table.low + TANK_MIN(width, UINT64_MAX - table.low);
+		}
+	tank_keys_close(&table.keys);
+	free(table.stops);
+	return rc < 0 ? -1 : 0;
+}
+
+static int look_up(const struct tank_latest *latest, struct tank_err *err)
+{
+	const struct tank_selection *selection = latest->selection;
+	struct tank_found best = { 0 }, found = { 0 };
+	struct tank_row row = { .record = &best.record };
+	struct tank_cursor cursor;
+	int failed = 0;
+
+	for (int number = 0; !failed && number < latest->topic->partitions; number++) {
+		if (!tank_partition_set_has(&selection->partitions, number))
+			continue;
+		failed = tank_cursor_open(&cursor, latest->topic, number, selection->filter, err) ||
+			 tank_lookup(&cursor, &found, err);
+		tank_cursor_close(&cursor);
+		if (failed || !found.exists ||
+		    (best.exists && found.record.timestamp < best.record.timestamp))
+			continue;
+		tank_buf_free(&best.bytes);
+		best = found;
+		found = (struct tank_found){ 0 };
+		row.partition = number;
+		row.is_append_time = best.is_append_time;
+	}
+	if (!failed && best.record.value.data)
+		failed = latest->on_row(latest->context, &row, err) < 0;
+	tank_buf_free(&best.bytes);
+	tank_buf_free(&found.bytes);
+	return -failed;
+}
+
+int tank_latest_read(const struct tank_latest *latest, struct tank_err *err)
+{
+	if (tank_partition_set_check(&latest->selection->partitions, latest->topic, err))
+		return -1;
+	return latest->selection->filter.key.data ? look_up(latest, err) : read_table(latest, err);
+}

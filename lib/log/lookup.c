@@ -1,0 +1,95 @@
+#include "log/lookup.h"
+
+#include <errno.h>
+
+#include "base/stop.h"
+#include "log/cleaner.h"
+
+#define FIRST_STRETCH 1024
+
+int tank_reader_is_overtaken(struct tank_reader *reader, int64_t stop, struct tank_err *err)
+{
+	const struct tank_partition *part = &reader->part;
+
+	if (tank_partition_open(&reader->part, err))
+		return -1;
+	/* That file is made before any segment is replaced, and only closed ones are compacted. */
+	if (!tank_dir_has(&part->dir, TANK_CLEANER_FILE))
+		return 0;
+	if (tank_reader_refresh(reader, err))
+		return -1;
+	return part->segments.count && part->segments.items[part->segments.count - 1].base > stop;
+}
+
+static int keep(const struct tank_cursor *cursor, struct tank_found *out, struct tank_err *err)
+{
+	const struct tank_record *record = &cursor->records[cursor->count - 1];
+
+	out->bytes.len = 0;
+	tank_buf_add(&out->bytes, record->value.data, record->value.len);
+	tank_buf_add(&out->bytes, record->headers.data, record->headers.len);
+	if (out->bytes.failed)
+		return tank_fail_memory(err);
+	const uint8_t *copy = tank_buf_bytes(&out->bytes).data;
+	out->exists = true;
+	out->is_append_time = cursor->is_append_time;
+	out->record = *record;
+	out->record.key = cursor->filter.key;
+	out->record.value.data = record->value.data ? copy : NULL;
+	out->record.headers.data = copy + record->value.len;
+	return 0;
+}
+
+static int search(struct tank_cursor *cursor, int64_t from, int64_t stop, struct tank_found *out,
+		  struct tank_err *err)
+{
+	int rc;
+
+	if (tank_stop_signal())
+		return tank_fail(err, EINTR, "%s", cursor->reader.part.topic->name);
+	if (tank_cursor_seek(cursor, from, err))
+		return -1;
+	cursor->reader.stop = stop;
+	cursor->reader.may_skip_expired = true;
+	while ((rc = tank_cursor_fill(cursor, err)) > 0) {
+		if (keep(cursor, out, err))
+			return -1;
+		tank_cursor_take(cursor, cursor->count);
+	}
+	return rc;
+}
+
+/* In stretches that double, each within one segment, so the cost follows the record's age. */
+static int search_back(struct tank_cursor *cursor, int64_t floor, int64_t stop,
+		       struct tank_found *out, struct tank_err *err)
+{
+	const struct tank_reader *reader = &cursor->reader;
+
+	for (int64_t stretch = FIRST_STRETCH;
+	     !out->exists && stop > TANK_MAX(floor, reader->start);) {
+		ptrdiff_t segment = tank_partition_find(&reader->part, stop - 1);
+		int64_t from = TANK_MAX(stop - stretch, TANK_MAX(floor, reader->start));
+
+		if (segment >= 0)
+			from = TANK_MAX(from, reader->part.segments.items[segment].base);
+		if (search(cursor, from, stop, out, err))
+			return -1;
+		stop = from;
+		stretch = TANK_MIN(stretch, INT64_MAX / 2) * 2;
+	}
+	return 0;
+}
+
+int tank_lookup(struct tank_cursor *cursor, struct tank_found *out, struct tank_err *err)
+{
+	int rc = 1;
+
+	out->exists = false;
+	for (int64_t floor = 0, stop; rc > 0; floor = stop) {
+		stop = cursor->reader.end;
+		if (search_back(cursor, floor, stop, out, err))
+			return -1;
+		rc = out->exists ? 0 : tank_reader_is_overtaken(&cursor->reader, stop, err);
+	}
+	return rc;
+}

@@ -1,0 +1,23 @@
+/* Finding one key's newest record in a partition, by reading from the end back. */
+#ifndef TANK_LOG_LOOKUP_H
+#define TANK_LOG_LOOKUP_H
+
+#include "log/cursor.h"
+
+/* Zeroed is none; free `bytes` when done. */
+struct tank_found {
+	bool exists, is_append_time;
+	struct tank_record record; /* borrows `bytes`, and the filter's key */
+	struct tank_buf bytes;
+};
+
+/* The cursor is new, and has the key in its filter. A tombstone is found like any record. */
+int tank_lookup(struct tank_cursor *cursor, struct tank_found *out, struct tank_err *err);
+
+/*
+ * 1 if a compaction may have dropped records below `stop` in favour of later ones, so that what
+ * was read up to there may lack a key; otherwise 0, or -1. It brings the reader's end up to date.
+ */
+int tank_reader_is_overtaken(struct tank_reader *reader, int64_t stop, struct tank_err *err);
+
+#endif

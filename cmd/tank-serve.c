@@ -1,0 +1,150 @@
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "cli/cli.h"
+#include "wire/server.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1:9092"
+#define REQUEST_MAX ((int64_t)(1024 * TANK_MIB))
+
+enum {
+	ADVERTISE = TANK_LONG_ONLY,
+	INSECURE,
+	READ_ONLY,
+	AUTO_CREATE,
+	NO_SYNC,
+	MAX_REQUEST,
+	MAX_CONNECTIONS,
+	MAX_BUFFERED,
+	IDLE_TIMEOUT,
+};
+
+static const struct tank_option options[] = {
+	{ 'l', "listen", "HOST:PORT", "where to listen (default: " DEFAULT_ADDRESS ")" },
+	{ ADVERTISE, "advertise", "HOST:PORT", "the address that clients are told to use" },
+	{ INSECURE, "insecure", NULL, "listen beyond loopback, with no authentication" },
+	{ READ_ONLY, "read-only", NULL, "change nothing in the directory" },
+	{ AUTO_CREATE, "auto-create", NULL, "make a topic when a client asks for it" },
+	{ NO_SYNC, "no-sync", NULL, "acknowledge records before they are synced" },
+	{ MAX_REQUEST, "max-request", "SIZE", "the largest request (default: 100mb)" },
+	{ MAX_CONNECTIONS, "max-connections", "N", "the most connections (default: 4096)" },
+	{ MAX_BUFFERED, "max-buffered", "SIZE",
+	  "memory for requests and replies (default: 256mb)" },
+	{ IDLE_TIMEOUT, "idle-timeout", "DURATION", "close a silent connection (default: 10m)" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-serve",
+	.usage = "[-l HOST:PORT] [--advertise HOST:PORT] [--read-only] [--auto-create]",
+	.summary = "Serve the data directory's topics to Kafka clients.",
+	.options = options,
+	.example = "tank-serve --auto-create &\necho hello | kcat -P -b localhost:9092 -t logs",
+};
+
+struct request {
+	struct tank_endpoint listen;
+	bool is_insecure;
+	struct tank_server_options server;
+};
+
+static void announce(const struct tank_endpoint *listening)
+{
+	fprintf(stderr, "listening on %s\n", tank_endpoint_label(listening).text);
+}
+
+static void apply_option(struct request *request, int key, const char *argument)
+{
+	struct tank_server_options *server = &request->server;
+	struct tank_err err;
+
+	if (key == 'l' || key == ADVERTISE)
+		tank_cli_check_option(
+			tank_endpoint_parse(argument,
+					    key == 'l' ? &request->listen : &server->advertised,
+					    &err),
+			&err);
+	else if (key == INSECURE)
+		request->is_insecure = true;
+	else if (key == READ_ONLY)
+		server->broker.is_read_only = true;
+	else if (key == AUTO_CREATE)
+		server->broker.creates_topics = true;
+	else if (key == NO_SYNC)
+		server->broker.will_sync = false;
+	else if (key == MAX_REQUEST)
+		server->max_request = tank_cli_size();
+	else if (key == MAX_CONNECTIONS)
+		server->max_connections = tank_cli_int(1, INT32_MAX);
+	else if (key == MAX_BUFFERED)
+		server->max_buffered = tank_cli_size();
+	else
+		server->idle_ms = tank_cli_duration();
+}
+
+static void parse_options(struct request *request)
+{
+	const struct tank_server_options *server = &request->server;
+	const char *argument;
+
+	apply_option(request, 'l', DEFAULT_ADDRESS);
+	for (int key; (key = tank_cli_option(&argument));)
+		apply_option(request, key, argument);
+	if (tank_cli.operand_count)
+		tank_cli_usage_error("'%s': it serves every topic, and takes only options",
+				     tank_cli.operands[0]);
+	if (server->broker.is_read_only && server->broker.creates_topics)
+		tank_cli_usage_error("--read-only and --auto-create exclude each other");
+	if (server->max_request < (int64_t)TANK_KIB || server->max_request > REQUEST_MAX)
+		tank_cli_usage_error("--max-request is from 1kb to 1gb");
+	if (server->max_buffered < 2 * server->max_request)
+		tank_cli_usage_error("--max-buffered must be at least twice --max-request");
+}
+
+static void prepare_process(void)
+{
+	struct rlimit files;
+
+	signal(SIGPIPE, SIG_IGN);
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* One heap that keeps its pages: each batch would otherwise be mapped and faulted anew. */
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, 4 * TANK_MIB);
+	mallopt(M_TRIM_THRESHOLD, 8 * TANK_MIB);
+}
+
+int main(int argc, char **argv)
+{
+	static struct request request = { .server = { .broker.will_sync = true,
+						      .max_request = 100 * TANK_MIB,
+						      .max_connections = 4096,
+						      .max_buffered = 256 * TANK_MIB,
+						      .idle_ms = 10 * 60 * 1000,
+						      .on_ready = announce } };
+	static struct tank_dir root;
+	struct tank_address address;
+	struct tank_err err;
+
+	tank_cli_start(&command, argc, argv);
+	parse_options(&request);
+	if (tank_address_resolve(&request.listen, &address, &err))
+		tank_cli_die(&err);
+	if (!address.is_loopback && !request.is_insecure)
+		tank_cli_usage_error(
+			"%s is not a loopback address, and there is no authentication: whoever "
+			"reaches it could read and delete every topic; --insecure allows that",
+			request.listen.host);
+	prepare_process();
+	if (tank_root_open(tank_cli.dir, !request.server.broker.is_read_only, &root, &err))
+		tank_cli_die(&err);
+	int listener = tank_address_listen(&address, &err);
+	if (listener < 0 || tank_serve(&root, listener, &request.server, &err))
+		tank_cli_die(&err);
+	tank_dir_close(&root);
+	return tank_cli_finish();
+}

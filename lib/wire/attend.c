@@ -1,0 +1,62 @@
+#include "wire/attend.h"
+
+enum tank_code tank_attend(struct tank_call *call, const char *group)
+{
+	if (!*group || strlen(group) > TANK_SLOT_NAME_MAX)
+		return TANK_CODE_INVALID_GROUP_ID;
+	struct tank_cohort *cohort = tank_roster_hold(&call->broker->roster, group);
+	if (!cohort)
+		return TANK_CODE_COORDINATOR_LOAD_IN_PROGRESS;
+	if (call->cohort)
+		tank_roster_release(call->cohort);
+	call->cohort = cohort;
+	pthread_mutex_lock(&cohort->lock);
+	return TANK_CODE_NONE;
+}
+
+void tank_attend_end(struct tank_call *call)
+{
+	if (!call->cohort->members.count)
+		tank_claims_close(&call->cohort->claims);
+	pthread_mutex_unlock(&call->cohort->lock);
+}
+
+enum tank_code tank_attend_blame(struct tank_call *call, const struct tank_err *err)
+{
+	enum tank_code code = tank_call_blame(call, err);
+
+	/* Clients wait and try again after this one. */
+	if (err->status == TANK_BUSY || code == TANK_CODE_STORAGE_ERROR)
+		return TANK_CODE_COORDINATOR_LOAD_IN_PROGRESS;
+	if (code == TANK_CODE_TOPIC_AUTHORIZATION_FAILED)
+		return TANK_CODE_GROUP_AUTHORIZATION_FAILED;
+	return code == TANK_CODE_CORRUPT_MESSAGE ? TANK_CODE_UNKNOWN_SERVER_ERROR : code;
+}
+
+enum tank_code tank_attend_claim(struct tank_call *call, const char *topic, struct tank_claim **out)
+{
+	struct tank_cohort *cohort = call->cohort;
+	struct tank_err err;
+
+	*out = tank_claims_take(&cohort->claims, call->broker->store.root, topic, cohort->name,
+				&err);
+	return *out ? TANK_CODE_NONE : tank_attend_blame(call, &err);
+}
+
+enum tank_code tank_attend_topics(struct tank_call *call, tank_topic_visitor *visit, void *context)
+{
+	enum tank_code code = TANK_CODE_NONE;
+	struct tank_names names = { 0 };
+	struct tank_topic topic;
+	struct tank_err err;
+
+	if (tank_root_choose(call->broker->store.root, NULL, 0, &names, &err))
+		code = tank_attend_blame(call, &err);
+	for (size_t i = 0; !code && i < names.count; i++) {
+		if (tank_call_open_topic(call, names.items[i], &topic, &err) == TANK_CODE_NONE)
+			code = visit(call, &topic, context);
+		tank_topic_close(&topic);
+	}
+	tank_names_free(&names);
+	return code;
+}

@@ -1,0 +1,239 @@
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "wire/handlers.h"
+
+#define REPLY_MAX (32 * TANK_MIB)
+#define COMPLAINT_SECONDS 60
+
+static tank_handler *const handlers[TANK_API_COUNT] = {
+	[TANK_API_FETCH] = tank_answer_fetch,
+	[TANK_API_LIST_OFFSETS] = tank_answer_list_offsets,
+	[TANK_API_METADATA] = tank_answer_metadata,
+	[TANK_API_OFFSET_COMMIT] = tank_answer_offset_commit,
+	[TANK_API_OFFSET_FETCH] = tank_answer_offset_fetch,
+	[TANK_API_FIND_COORDINATOR] = tank_answer_find_coordinator,
+	[TANK_API_JOIN_GROUP] = tank_answer_join_group,
+	[TANK_API_HEARTBEAT] = tank_answer_heartbeat,
+	[TANK_API_LEAVE_GROUP] = tank_answer_leave_group,
+	[TANK_API_SYNC_GROUP] = tank_answer_sync_group,
+	[TANK_API_DESCRIBE_GROUPS] = tank_answer_describe_groups,
+	[TANK_API_LIST_GROUPS] = tank_answer_list_groups,
+	[TANK_API_VERSIONS] = tank_answer_api_versions,
+	[TANK_API_CREATE_TOPICS] = tank_answer_create_topics,
+	[TANK_API_DELETE_TOPICS] = tank_answer_delete_topics,
+	[TANK_API_INIT_PRODUCER_ID] = tank_answer_init_producer_id,
+	[TANK_API_DESCRIBE_CONFIGS] = tank_answer_describe_configs,
+	[TANK_API_ALTER_CONFIGS] = tank_answer_alter_configs,
+	[TANK_API_CREATE_PARTITIONS] = tank_answer_create_partitions,
+	[TANK_API_DELETE_GROUPS] = tank_answer_delete_groups,
+	[TANK_API_INCREMENTAL_ALTER_CONFIGS] = tank_answer_alter_configs,
+};
+
+void tank_broker_open(struct tank_broker *broker, const struct tank_dir *root,
+		      struct tank_broker_options options)
+{
+	*broker = (struct tank_broker){ .options = options, .roster = TANK_EMPTY_ROSTER };
+	tank_store_open(&broker->store, root, options.will_sync);
+}
+
+int tank_broker_close(struct tank_broker *broker, struct tank_err *err)
+{
+	tank_roster_close(&broker->roster);
+	return tank_store_close(&broker->store, err);
+}
+
+void tank_broker_complain(struct tank_broker *broker, const char *format, ...)
+{
+	char message[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof message, format, args);
+	va_end(args);
+
+	/* A slot holds a message's checksum, and the second in which it was last told. */
+	uint32_t sum = tank_crc32c(0, message, strlen(message));
+	uint32_t second = (uint32_t)(tank_monotonic_ms() / 1000);
+	_Atomic uint64_t *slot = &broker->complaints[sum % TANK_COMPLAINTS];
+	uint64_t last = *slot;
+	if (last >> 32 == sum && second - (uint32_t)last < COMPLAINT_SECONDS)
+		return;
+	*slot = (uint64_t)sum << 32 | second;
+	tank_warn("%s", message);
+}
+
+enum tank_code tank_call_blame(struct tank_call *call, const struct tank_err *err)
+{
+	if (err->code == ENOENT || err->code == ESTALE)
+		return TANK_CODE_UNKNOWN_TOPIC_OR_PARTITION;
+	if (err->status == TANK_OUT_OF_RANGE)
+		return TANK_CODE_OFFSET_OUT_OF_RANGE;
+	tank_broker_complain(call->broker, "%s", err->msg);
+	if (err->status == TANK_DAMAGED)
+		return TANK_CODE_CORRUPT_MESSAGE;
+	if (err->code == EACCES || err->code == EPERM || err->code == EROFS)
+		return TANK_CODE_TOPIC_AUTHORIZATION_FAILED;
+	/* Clients retry the first, which suits a full disk, and give up at the second. */
+	return err->code ? TANK_CODE_STORAGE_ERROR : TANK_CODE_UNKNOWN_SERVER_ERROR;
+}
+
+enum tank_code tank_call_check_writable(const struct tank_call *call, struct tank_err *err)
+{
+	if (!call->broker->options.is_read_only)
+		return TANK_CODE_NONE;
+	return tank_refuse(err, TANK_CODE_TOPIC_AUTHORIZATION_FAILED,
+			   "tank-serve was started with --read-only");
+}
+
+enum tank_code tank_call_open_topic(struct tank_call *call, const char *name,
+				    struct tank_topic *out, struct tank_err *err)
+{
+	if (tank_topic_open(call->broker->store.root, name, out, err) == 0)
+		return TANK_CODE_NONE;
+	if (err->status == TANK_USAGE || err->code == ENOTDIR)
+		return TANK_CODE_UNKNOWN_TOPIC_OR_PARTITION;
+	return tank_call_blame(call, err);
+}
+
+struct tank_hosted *tank_call_hold(struct tank_call *call, const char *topic, int64_t number,
+				   struct tank_err *err)
+{
+	struct tank_hosted *hosted = tank_store_hold(&call->broker->store, topic, number, err);
+	struct tank_hosted **slot = hosted ? tank_array_add(&call->held) : NULL;
+
+	if (slot)
+		return *slot = hosted;
+	if (hosted) {
+		tank_store_release(hosted);
+		tank_fail_memory(err);
+	}
+	return NULL;
+}
+
+void tank_call_await(struct tank_call *call, const tank_counter *counter, uint64_t seen)
+{
+	struct tank_interest *interest = tank_array_add(&call->interests);
+
+	if (interest)
+		*interest = (struct tank_interest){ counter, seen };
+}
+
+void tank_call_park(struct tank_call *call, int64_t until)
+{
+	call->outcome = TANK_CALL_PARKED;
+	call->wake_at = until;
+}
+
+bool tank_call_has_news(const struct tank_call *call)
+{
+	for (size_t i = 0; i < call->interests.count; i++)
+		if (*call->interests.items[i].counter != call->interests.items[i].seen)
+			return true;
+	return false;
+}
+
+static void give_up(struct tank_call *call, const char *reason)
+{
+	if (call->outcome != TANK_CALL_FATAL)
+		tank_broker_complain(call->broker, "closed a connection from %s: %s",
+				     call->client->own.host, reason);
+	call->outcome = TANK_CALL_FATAL;
+}
+
+bool tank_call_is_overgrown(struct tank_call *call)
+{
+	if (call->reply.bytes.len > REPLY_MAX)
+		give_up(call, "the reply would be too large");
+	return call->outcome == TANK_CALL_FATAL;
+}
+
+void tank_call_add_result(struct tank_call *call, enum tank_code code, const struct tank_err *err)
+{
+	tank_reply_int16(&call->reply, code);
+	tank_reply_string(&call->reply, code ? err->msg : NULL);
+}
+
+static void release_partitions(struct tank_call *call)
+{
+	call->interests.count = 0;
+	while (call->held.count)
+		tank_store_release(call->held.items[--call->held.count]);
+}
+
+static void answer(struct tank_call *call, struct tank_turn *turn)
+{
+	const struct tank_request *request = &call->request;
+
+	call->reply.spare = &call->broker->store.spare;
+	tank_reply_begin(&call->reply, request->correlation);
+	if (request->version >= tank_api_of(request->key)->throttled_from)
+		tank_reply_int32(&call->reply, 0);
+	if (request->key == TANK_API_PRODUCE) {
+		tank_answer_produce(call, turn);
+	} else {
+		tank_turn_unlock(turn);
+		handlers[request->key](call);
+	}
+	if (call->outcome == TANK_CALL_ANSWERED && !tank_reply_end(&call->reply))
+		give_up(call, "out of memory");
+}
+
+void tank_call_run(struct tank_call *call, struct tank_turn *turn)
+{
+	bool is_first = !call->first_run_at;
+	struct tank_err err;
+
+	release_partitions(call);
+	call->outcome = TANK_CALL_ANSWERED;
+	call->not_before = 0;
+	if (is_first)
+		call->first_run_at = tank_monotonic_ms();
+	if (is_first && tank_request_decode(tank_buf_bytes(&call->frame), &call->request, &err))
+		give_up(call, err.msg);
+	else
+		answer(call, turn);
+	if (call->outcome != TANK_CALL_ANSWERED)
+		tank_reply_free(&call->reply);
+}
+
+void tank_turn_unlock(struct tank_turn *turn)
+{
+	if (turn->locked) {
+		tank_hosted_unlock(turn->locked);
+		tank_store_release(turn->locked);
+	}
+	turn->locked = NULL;
+}
+
+void tank_turn_end(struct tank_turn *turn)
+{
+	tank_turn_unlock(turn);
+	tank_decoder_free(&turn->decoder);
+	tank_buf_free(&turn->converted);
+	tank_buf_free(&turn->scratch);
+}
+
+void tank_call_shrink(struct tank_call *call)
+{
+	tank_request_free(&call->request);
+	tank_buf_free(&call->frame);
+}
+
+void tank_call_close(struct tank_call *call)
+{
+	tank_call_shrink(call);
+	tank_reply_free(&call->reply);
+	release_partitions(call);
+	for (size_t i = 0; i < call->debts.count; i++)
+		tank_store_release(call->debts.items[i].hosted);
+	if (call->cohort)
+		tank_roster_release(call->cohort);
+	free(call->held.items);
+	free(call->interests.items);
+	free(call->debts.items);
+}

@@ -1,0 +1,51 @@
+#include "wire/claims.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static void drop(struct tank_claim **link)
+{
+	struct tank_claim *claim = *link;
+
+	*link = claim->next;
+	tank_group_close(&claim->group);
+	tank_topic_close(&claim->topic);
+	free(claim);
+}
+
+void tank_claims_close(struct tank_claims *claims)
+{
+	while (claims->first)
+		drop(&claims->first);
+}
+
+struct tank_claim *tank_claims_take(struct tank_claims *claims, const struct tank_dir *root,
+				    const char *topic, const char *group, struct tank_err *err)
+{
+	struct tank_claim **link = &claims->first, *claim;
+
+	while (*link && strcmp((*link)->topic.name, topic) != 0)
+		link = &(*link)->next;
+	if (*link && tank_topic_is_current(&(*link)->topic)) {
+		tank_topic_notice_growth(&(*link)->topic);
+		return *link;
+	}
+	if (*link)
+		drop(link);
+	claim = calloc(1, sizeof *claim);
+	if (!claim) {
+		tank_fail_memory(err);
+		return NULL;
+	}
+	claim->next = *link;
+	*link = claim;
+	if (tank_topic_open(root, topic, &claim->topic, err)) {
+		if (err->status == TANK_USAGE || err->code == ENOTDIR)
+			err->code = ENOENT;
+	} else if (tank_group_open(&claim->group, &claim->topic, group, err) == 0 &&
+		   tank_group_lock(&claim->group, NULL, false, err) == 0) {
+		return claim;
+	}
+	drop(link);
+	return NULL;
+}

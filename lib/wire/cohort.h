@@ -1,0 +1,75 @@
+/*
+ * The members of one classic consumer group, and Kafka's rebalance protocol among them:
+ *
+ *     empty -> preparing     someone joins, leaves or expires; all are told to join again
+ *           -> completing    all have, or time is up; the leader works out the assignments
+ *           -> stable        the leader has sent them
+ *
+ * It is all in memory, and every call needs the cohort's lock. Times are monotonic.
+ */
+#ifndef TANK_WIRE_COHORT_H
+#define TANK_WIRE_COHORT_H
+
+#include "wire/address.h"
+#include "wire/changes.h"
+#include "wire/claims.h"
+#include "wire/request.h"
+
+#define TANK_MEMBER_ID_SIZE 96
+
+enum tank_phase {
+	TANK_EMPTY,
+	TANK_PREPARING,
+	TANK_COMPLETING,
+	TANK_STABLE,
+};
+
+struct tank_attendee {
+	char id[TANK_MEMBER_ID_SIZE];
+	char host[TANK_HOST_SIZE];
+	struct tank_buf frame;	  /* its last JoinGroup */
+	struct tank_request join; /* the same, decoded */
+	struct tank_buf assignment;
+	int64_t generation, heard_at;
+	bool is_waiting; /* for the others, in a JoinGroup or SyncGroup; so it cannot expire */
+};
+
+struct tank_cohort {
+	pthread_mutex_t lock;
+	char *name;
+	enum tank_phase phase;
+	int64_t generation, deadline;
+	char *protocol;
+	char leader[TANK_MEMBER_ID_SIZE];
+	TANK_ARRAY(struct tank_attendee) members; /* oldest first */
+	tank_counter changes;			  /* of phase or members */
+	struct tank_claims claims;		  /* given up when the last member goes */
+	atomic_llong *spare_bytes;		  /* shared by all cohorts */
+
+	/* For the roster. */
+	atomic_int holders;
+	struct tank_cohort *next;
+};
+
+/* A member's address lasts until the cohort next changes. */
+struct tank_attendee *tank_cohort_find(const struct tank_cohort *cohort, const char *id);
+/* What it sent for that protocol; null when it does not speak it. */
+struct tank_bytes tank_attendee_metadata(const struct tank_attendee *member, const char *protocol);
+
+/* Whether this JoinGroup would be let in. */
+enum tank_code tank_cohort_check_join(const struct tank_cohort *cohort,
+				      const struct tank_request *join);
+/* Takes in a checked JoinGroup. The member is_waiting until its generation begins. */
+enum tank_code tank_cohort_join(struct tank_cohort *cohort, struct tank_bytes frame,
+				const char *host, int64_t now, char id[TANK_MEMBER_ID_SIZE]);
+/* Checks a member and its generation, and notes that it is alive. */
+enum tank_code tank_cohort_hear(struct tank_cohort *cohort, const struct tank_request *request,
+				int64_t now);
+/* Takes the leader's SyncGroup. */
+enum tank_code tank_cohort_assign(struct tank_cohort *cohort, const struct tank_request *sync,
+				  int64_t now);
+void tank_cohort_remove(struct tank_cohort *cohort, struct tank_attendee *member, int64_t now);
+/* Does what has come due: expiries, and the end of a phase. */
+void tank_cohort_advance(struct tank_cohort *cohort, int64_t now);
+
+#endif

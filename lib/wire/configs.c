@@ -1,0 +1,185 @@
+/* DescribeConfigs, AlterConfigs and IncrementalAlterConfigs. */
+#include <stdlib.h>
+
+#include "log/admin.h"
+#include "wire/handlers.h"
+#include "wire/settings.h"
+
+enum {
+	RESOURCE_TOPIC = 2,
+	SOURCE_TOPIC = 1,
+	SOURCE_DEFAULT = 5,
+};
+
+enum operation {
+	SET,
+	DELETE,
+	APPEND,
+	SUBTRACT,
+};
+
+static void add_outcome(struct tank_call *call, const struct tank_asked_topic *resource,
+			enum tank_code code, const struct tank_err *err)
+{
+	tank_call_add_result(call, code, err);
+	tank_reply_int8(&call->reply, resource->type);
+	tank_reply_string(&call->reply, resource->name);
+}
+
+static bool is_asked_for(const struct tank_asked_topic *resource, const char *name)
+{
+	for (size_t i = 0; i < resource->configs.count; i++)
+		if (strcmp(resource->configs.items[i].name, name) == 0)
+			return true;
+	return !resource->configs.count;
+}
+
+static void add_setting(struct tank_call *call, const struct tank_setting *setting,
+			const struct tank_config *config)
+{
+	struct tank_reply *reply = &call->reply;
+	bool is_default = setting->fixed || config->origins[setting->key] == TANK_FROM_DEFAULT;
+	int source = is_default ? SOURCE_DEFAULT : SOURCE_TOPIC;
+	char value[TANK_SETTING_SIZE];
+
+	tank_setting_show(setting, config, value);
+	tank_reply_string(reply, setting->name);
+	tank_reply_string(reply, value);
+	tank_reply_int8(reply, setting->fixed != NULL); /* is read-only */
+	tank_reply_int8(reply, call->request.version ? source : is_default);
+	tank_reply_int8(reply, false); /* is sensitive */
+	if (!call->request.version)
+		return;
+	tank_reply_count(reply, call->request.includes_synonyms != 0);
+	if (call->request.includes_synonyms) {
+		tank_reply_string(reply, setting->name);
+		tank_reply_string(reply, value);
+		tank_reply_int8(reply, source);
+	}
+}
+
+/* The broker has no settings, and describes as having none. */
+static void describe(struct tank_call *call, const struct tank_asked_topic *resource)
+{
+	bool is_topic = resource->type == RESOURCE_TOPIC;
+	enum tank_code code = TANK_CODE_NONE;
+	struct tank_config config;
+	struct tank_topic topic;
+	struct tank_err err = { 0 };
+	int count = 0;
+
+	if (is_topic) {
+		code = tank_call_open_topic(call, resource->name, &topic, &err);
+		if (!code && tank_topic_config(&topic, TANK_IGNORE_UNKNOWN, &config, NULL, &err))
+			code = tank_call_blame(call, &err);
+		tank_topic_close(&topic);
+	}
+	add_outcome(call, resource, code, &err);
+	size_t count_at = tank_reply_count(&call->reply, 0);
+	if (!is_topic || code)
+		return;
+	for (const struct tank_setting *setting = tank_settings; setting->name; setting++) {
+		if (is_asked_for(resource, setting->name)) {
+			add_setting(call, setting, &config);
+			count++;
+		}
+	}
+	tank_reply_set(&call->reply, count_at, 4, count);
+}
+
+void tank_answer_describe_configs(struct tank_call *call)
+{
+	tank_reply_count(&call->reply, call->request.topics.count);
+	for (size_t i = 0; i < call->request.topics.count && !tank_call_is_overgrown(call); i++)
+		describe(call, &call->request.topics.items[i]);
+}
+
+/* The policy is the only setting that is a list. */
+static int change_list(const struct tank_topic *topic, const struct tank_setting *setting,
+		       const struct tank_asked_config *asked, struct tank_config_changes *changes,
+		       struct tank_err *err)
+{
+	char value[TANK_SETTING_SIZE];
+	struct tank_config config;
+	int64_t named, *policy = &config.values[TANK_CLEANUP_POLICY];
+
+	if (setting->key != TANK_CLEANUP_POLICY || !asked->value)
+		return tank_fail_as(err, TANK_USAGE, "%s is not a list", setting->name);
+	if (tank_key_parse(setting->key, asked->value, &named, err) ||
+	    tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &config, NULL, err))
+		return -1;
+	*policy = asked->operation == APPEND ? *policy | named : *policy & ~named;
+	if (!*policy)
+		return tank_fail_as(err, TANK_USAGE, "%s cannot be empty", setting->name);
+	tank_setting_show(setting, &config, value);
+	return tank_setting_change(setting, value, changes, err);
+}
+
+static int change_one(const struct tank_topic *topic, const struct tank_asked_config *asked,
+		      struct tank_config_changes *changes, struct tank_err *err)
+{
+	const struct tank_setting *setting = tank_setting_find(asked->name, err);
+
+	if (!setting)
+		return -1;
+	if (asked->operation == APPEND || asked->operation == SUBTRACT)
+		return change_list(topic, setting, asked, changes, err);
+	if (asked->operation != SET && asked->operation != DELETE)
+		return tank_fail_as(err, TANK_USAGE, "%s: unknown operation", setting->name);
+	return tank_setting_change(setting, asked->operation == SET ? asked->value : NULL, changes,
+				   err);
+}
+
+static int gather_changes(const struct tank_call *call, const struct tank_topic *topic,
+			  const struct tank_asked_topic *resource,
+			  struct tank_config_changes *changes, struct tank_err *err)
+{
+	/* The older request replaces all that Kafka knows of, so it leaves our own keys alone. */
+	for (const struct tank_setting *setting = tank_settings; setting->name; setting++) {
+		bool is_ours =
+			setting->key == TANK_LOG_FORMAT || setting->key == TANK_RETENTION_SEGMENTS;
+		bool is_named = resource->configs.count && is_asked_for(resource, setting->name);
+
+		if (call->request.key == TANK_API_ALTER_CONFIGS && !is_ours && !is_named &&
+		    tank_setting_change(setting, NULL, changes, err))
+			return -1;
+	}
+	for (size_t i = 0; i < resource->configs.count; i++)
+		if (change_one(topic, &resource->configs.items[i], changes, err))
+			return -1;
+	return 0;
+}
+
+static enum tank_code alter(struct tank_call *call, const struct tank_asked_topic *resource,
+			    struct tank_err *err)
+{
+	struct tank_config_changes changes = { 0 };
+	struct tank_topic topic;
+	enum tank_code code = tank_call_check_writable(call, err);
+
+	if (code)
+		return code;
+	if (resource->type != RESOURCE_TOPIC)
+		return tank_refuse(err, TANK_CODE_INVALID_REQUEST, "only topics have settings");
+	code = tank_call_open_topic(call, resource->name, &topic, err);
+	if (!code && gather_changes(call, &topic, resource, &changes, err))
+		code = TANK_CODE_INVALID_CONFIG;
+	if (!code && !call->request.is_validate_only &&
+	    tank_topic_configure(&topic, -1, &changes, err))
+		code = tank_call_blame(call, err);
+	free(changes.items);
+	tank_topic_close(&topic);
+	return code;
+}
+
+void tank_answer_alter_configs(struct tank_call *call)
+{
+	struct tank_err err;
+
+	tank_reply_count(&call->reply, call->request.topics.count);
+	for (size_t i = 0; i < call->request.topics.count; i++) {
+		const struct tank_asked_topic *resource = &call->request.topics.items[i];
+
+		add_outcome(call, resource, alter(call, resource, &err), &err);
+	}
+}

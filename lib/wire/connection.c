@@ -1,0 +1,304 @@
+#include "wire/connection.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/endian.h"
+
+/* No call runs while replies of this size wait for their client to read them. */
+#define UNSENT_MAX (256 * TANK_KIB)
+/* A turn may keep a partition locked, so it takes no more than this. */
+#define TURN_MAX (1 * TANK_MIB)
+
+void tank_connection_charge(struct tank_connection *connection, struct tank_call *call)
+{
+	size_t held = sizeof *call + call->frame.len + call->reply.bytes.len;
+
+	connection->buffered += held - call->charged;
+	connection->hub->buffered += held - call->charged;
+	call->charged = held;
+}
+
+/* A range weighs much, since it holds a descriptor. */
+static size_t weight(const struct tank_call *call)
+{
+	return call->reply.bytes.len + call->reply.ranges.count * UNSENT_MAX;
+}
+
+static void free_call(struct tank_connection *connection, struct tank_call *call)
+{
+	connection->buffered -= call->charged;
+	connection->hub->buffered -= call->charged;
+	tank_call_close(call);
+	free(call);
+}
+
+static bool is_produce(const struct tank_call *call)
+{
+	return call->frame.len >= 2 && tank_get_be16(call->frame.data) == TANK_API_PRODUCE;
+}
+
+/* The loop adds to the queue meanwhile, so the last call's `next` is not ours to read. */
+static void run_calls(void *context)
+{
+	const struct tank_connection *connection = context;
+	struct tank_call *call = connection->due;
+	struct tank_turn turn = { 0 };
+
+	for (size_t left = connection->running;; call = call->next) {
+		tank_call_run(call, &turn);
+		if (!--left || call->outcome == TANK_CALL_FATAL)
+			break;
+	}
+	tank_turn_end(&turn);
+}
+
+static void set_parked(struct tank_connection *connection, bool is_parked)
+{
+	if (is_parked && !connection->is_parked)
+		LIST_INSERT_HEAD(&connection->hub->parked, connection, in_parked);
+	else if (!is_parked && connection->is_parked)
+		LIST_REMOVE(connection, in_parked);
+	connection->is_parked = is_parked;
+}
+
+static void finish_calls(void *context)
+{
+	struct tank_connection *connection = context;
+	struct tank_call *first = connection->due;
+
+	for (; connection->running; connection->running--) {
+		struct tank_call *call = connection->due;
+
+		if (call->outcome == TANK_CALL_PARKED) {
+			set_parked(connection, true);
+			continue;
+		}
+		if (call->outcome == TANK_CALL_FATAL) {
+			connection->is_doomed = connection->has_input_ended = true;
+			connection->running = 1;
+		}
+		connection->due = call->next;
+		connection->unsent += weight(call);
+		tank_call_shrink(call);
+		tank_connection_charge(connection, call);
+		tank_settle_enter(call);
+	}
+	for (struct tank_call *call = first; call != connection->due; call = call->next)
+		tank_settle_start(&connection->hub->settler, call);
+	connection->active_at = uv_now(&connection->hub->loop);
+	tank_connection_advance(connection);
+}
+
+/* A turn is one call, or a run of Produce calls. */
+static void start_calls(struct tank_connection *connection)
+{
+	const struct tank_call *call = connection->due;
+	size_t count = 1;
+
+	if (!call || connection->running || connection->is_parked || connection->is_doomed ||
+	    connection->unsent >= UNSENT_MAX)
+		return;
+	/* A fetch must see what was appended before it was sent. */
+	if (!is_produce(call))
+		tank_changes_collect(&connection->hub->broker.store.changes);
+	for (size_t bytes = call->size; is_produce(call) && call->next && is_produce(call->next);) {
+		call = call->next;
+		bytes += call->size;
+		if (bytes > TURN_MAX)
+			break;
+		count++;
+	}
+	connection->running = count;
+	tank_pool_submit(&connection->hub->pool, &connection->run_job);
+}
+
+static bool is_finished(const struct tank_connection *connection, const struct tank_call *call)
+{
+	return call && call != connection->due && !call->unpaid;
+}
+
+static void drop_first(struct tank_connection *connection)
+{
+	struct tank_call *call = connection->first;
+
+	connection->first = call->next;
+	connection->unsent -= weight(call);
+	free_call(connection, call);
+}
+
+static void note_sent(struct tank_connection *connection, int result)
+{
+	connection->active_at = uv_now(&connection->hub->loop);
+	connection->is_socket_full = result == 0;
+	connection->is_deaf |= result < 0;
+	if (result > 0)
+		drop_first(connection);
+}
+
+static void send_ranges(void *context)
+{
+	struct tank_connection *connection = context;
+
+	connection->send_result = tank_reply_send(&connection->first->reply, connection->fd, false);
+}
+
+static void finish_sending(void *context)
+{
+	struct tank_connection *connection = context;
+
+	connection->is_sending = false;
+	note_sent(connection, connection->send_result);
+	tank_connection_advance(connection);
+}
+
+static void send_replies(struct tank_connection *connection)
+{
+	while (!connection->is_sending && is_finished(connection, connection->first)) {
+		struct tank_call *call = connection->first;
+		bool has_more = is_finished(connection, call->next) &&
+				call->next->outcome == TANK_CALL_ANSWERED;
+
+		if (connection->is_deaf || call->outcome != TANK_CALL_ANSWERED) {
+			drop_first(connection);
+		} else if (connection->is_socket_full) {
+			return;
+		} else if (call->reply.ranges.count) {
+			connection->is_sending = true;
+			tank_pool_submit(&connection->hub->pool, &connection->send_job);
+		} else {
+			note_sent(connection,
+				  tank_reply_send(&call->reply, connection->fd, has_more));
+		}
+	}
+}
+
+static void free_connection(uv_handle_t *handle)
+{
+	free(handle->data);
+}
+
+static void close_connection(struct tank_connection *connection)
+{
+	for (struct tank_call *call; (call = connection->first);) {
+		connection->first = call->next;
+		free_call(connection, call);
+	}
+	if (connection->arriving)
+		free_call(connection, connection->arriving);
+	set_parked(connection, false);
+	LIST_REMOVE(connection, in_all);
+	connection->hub->connections--;
+	uv_close((uv_handle_t *)&connection->poll, free_connection);
+	close(connection->fd);
+	tank_explain("%s: disconnected", tank_endpoint_label(&connection->client.own).text);
+}
+
+static void on_socket(uv_poll_t *poll, int status, int events)
+{
+	struct tank_connection *connection = poll->data;
+
+	/* libuv has stopped polling. What the client sent before a reset can still be read. */
+	if (status < 0) {
+		connection->events = 0;
+		connection->is_deaf = true;
+	}
+	if (events & UV_WRITABLE)
+		connection->is_socket_full = false;
+	if (status < 0 || events & UV_READABLE)
+		tank_connection_receive(connection);
+	tank_connection_advance(connection);
+}
+
+static void update_poll(struct tank_connection *connection)
+{
+	int events = (tank_connection_wants_input(connection) ? UV_READABLE : 0) |
+		     (connection->is_socket_full && !connection->is_deaf ? UV_WRITABLE : 0);
+
+	if (events != connection->events)
+		uv_poll_start(&connection->poll, events, on_socket);
+	connection->events = events;
+}
+
+void tank_connection_advance(struct tank_connection *connection)
+{
+	/* Nobody is left to wait for. */
+	if (connection->is_parked && connection->has_input_ended) {
+		set_parked(connection, false);
+		connection->is_doomed = true;
+	}
+	send_replies(connection);
+	start_calls(connection);
+	if (connection->has_input_ended && !connection->running &&
+	    connection->first == connection->due && (!connection->due || connection->is_doomed))
+		close_connection(connection);
+	else
+		update_poll(connection);
+}
+
+void tank_connection_wake(struct tank_connection *connection)
+{
+	set_parked(connection, false);
+	tank_connection_advance(connection);
+}
+
+void tank_connection_doom(struct tank_connection *connection)
+{
+	connection->has_input_ended = connection->is_deaf = connection->is_doomed = true;
+	tank_connection_advance(connection);
+}
+
+bool tank_connection_is_busy(const struct tank_connection *connection)
+{
+	return connection->running || connection->is_sending ||
+	       (connection->first && connection->first != connection->due &&
+		connection->first->unpaid);
+}
+
+void tank_connection_on_paid(struct tank_call *call)
+{
+	tank_connection_advance(call->owner);
+}
+
+static int introduce(struct tank_connection *connection)
+{
+	const struct tank_endpoint *chosen = &connection->hub->options.advertised;
+	struct tank_client *client = &connection->client;
+	const int yes = 1;
+
+	if (tank_endpoint_of(connection->fd, true, &client->own) ||
+	    tank_endpoint_of(connection->fd, false, &client->advertised))
+		return -1;
+	if (*chosen->host)
+		memcpy(client->advertised.host, chosen->host, sizeof chosen->host);
+	if (chosen->port)
+		client->advertised.port = chosen->port;
+	return setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+}
+
+void tank_connection_open(struct tank_hub *hub, int fd)
+{
+	struct tank_connection *connection = malloc(sizeof *connection);
+
+	if (connection)
+		*connection = (struct tank_connection){
+			.hub = hub,
+			.fd = fd,
+			.poll.data = connection,
+			.active_at = uv_now(&hub->loop),
+			.run_job = { run_calls, finish_calls, connection, NULL },
+			.send_job = { send_ranges, finish_sending, connection, NULL },
+		};
+	if (!connection || introduce(connection) ||
+	    uv_poll_init(&hub->loop, &connection->poll, fd)) {
+		free(connection);
+		close(fd);
+		return;
+	}
+	LIST_INSERT_HEAD(&hub->all, connection, in_all);
+	hub->connections++;
+	tank_explain("%s: connected", tank_endpoint_label(&connection->client.own).text);
+	update_poll(connection);
+}

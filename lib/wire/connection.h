@@ -1,0 +1,75 @@
+/*
+ * One client's socket and its queue of calls. Calls run one after another and are answered in the
+ * same order, but a call may run while earlier ones wait for their sync. All is for the loop.
+ */
+#ifndef TANK_WIRE_CONNECTION_H
+#define TANK_WIRE_CONNECTION_H
+
+#include <sys/queue.h>
+
+#include "wire/server.h"
+#include "wire/settle.h"
+
+#define TANK_READ_SIZE (64 * TANK_KIB)
+/* What a connection may hold however full the server is, so that small requests always pass. */
+#define TANK_ALLOWANCE (16 * TANK_KIB)
+
+/* What the connections share. */
+struct tank_hub {
+	struct tank_server_options options;
+	uv_loop_t loop;
+	struct tank_broker broker;
+	struct tank_pool pool;
+	struct tank_settler settler;
+	LIST_HEAD(, tank_connection) all, parked;
+	int64_t connections;
+	size_t buffered;
+	bool has_starved; /* some connection has stopped reading until `buffered` falls */
+	uint8_t input[TANK_READ_SIZE];
+};
+
+struct tank_connection {
+	struct tank_hub *hub;
+	LIST_ENTRY(tank_connection) in_all, in_parked;
+	struct tank_client client;
+	int fd, events;
+	uv_poll_t poll;
+	uint64_t active_at;
+
+	uint8_t size_bytes[4];
+	size_t size_len;
+	struct tank_call *arriving;
+
+	/* The queue: calls before `due` have run. */
+	struct tank_call *first, *due, *last;
+	size_t buffered, unsent;
+
+	struct tank_job run_job, send_job;
+	size_t running; /* how many calls from `due` on are with a thread */
+	int send_result;
+	bool is_sending, is_parked, is_socket_full;
+	bool has_input_ended; /* the calls that have come still run */
+	bool is_deaf;	      /* replies go nowhere */
+	bool is_doomed;	      /* no more calls run */
+};
+
+/* Takes over the socket, also after a failure. */
+void tank_connection_open(struct tank_hub *hub, int fd);
+/* Does all that can be done now. It may close the connection, which lasts until the loop turns. */
+void tank_connection_advance(struct tank_connection *connection);
+/* Runs the parked call again. */
+void tank_connection_wake(struct tank_connection *connection);
+/* Closes it once no thread works for it, and drops what has not run. */
+void tank_connection_doom(struct tank_connection *connection);
+/* Whether it waits for the server, and not for its client. */
+bool tank_connection_is_busy(const struct tank_connection *connection);
+/* For the settler. */
+void tank_connection_on_paid(struct tank_call *call);
+
+/* Brings the counts of buffered bytes up to date with what the call holds. */
+void tank_connection_charge(struct tank_connection *connection, struct tank_call *call);
+/* In receive.c: whether to read, and reading what has come into calls on the queue. */
+bool tank_connection_wants_input(struct tank_connection *connection);
+void tank_connection_receive(struct tank_connection *connection);
+
+#endif

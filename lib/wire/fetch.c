@@ -1,0 +1,206 @@
+/*
+ * Fetch. Every batch passes the reader's checks first, since not every client checks. The bytes
+ * then go from the file to the socket, unless they are few or have to be converted.
+ */
+#include "base/clock.h"
+#include "format/rebuild.h"
+#include "wire/handlers.h"
+
+#define FETCH_MAX ((int64_t)(8 * TANK_MIB))
+#define WAIT_MAX_MS 60000
+/* Up to this much of a partition is copied: a range costs a descriptor and another thread. */
+#define COPY_MAX ((int64_t)(32 * TANK_KIB))
+/* A fetch that has too little reads it all again when it wakes, so it does not wake at once. */
+#define GATHER_MS 10
+
+struct fetch {
+	struct tank_call *call;
+	int64_t room, bytes, look_again_at;
+	bool has_records, is_urgent;
+};
+
+/* One partition's part of the reply. */
+struct portion {
+	struct tank_reader *reader;
+	struct tank_transactions *transactions;
+	struct tank_bounds bounds;
+	int64_t room, bytes;
+	bool is_in_range; /* the last batch ends the reply's last range */
+};
+
+static bool add_to_range(struct tank_reply *reply, struct portion *portion,
+			 const struct tank_batch *batch, bool is_same_file)
+{
+	const struct tank_reader *reader = portion->reader;
+	int64_t size = (int64_t)batch->size, position = reader->scan.at.position - size;
+
+	if (portion->is_in_range && is_same_file) {
+		struct tank_range *last = &reply->ranges.items[reply->ranges.count - 1];
+
+		if (last->position + last->len == position) {
+			last->len += size;
+			return true;
+		}
+	}
+	return portion->bytes + size > COPY_MAX && reader->fd >= 0 &&
+	       tank_reply_range(reply, reader->fd, position, size);
+}
+
+static int add_batch(struct fetch *fetch, struct portion *portion, const struct tank_batch *batch,
+		     bool is_same_file, struct tank_err *err)
+{
+	const struct tank_reader *reader = portion->reader;
+	struct tank_buf *out = &fetch->call->reply.bytes;
+	size_t before = out->len;
+	/* Only a broker's files have transactions. An aborted one goes out as the gap it leaves. */
+	int is_aborted = fetch->call->request.wants_committed ?
+				 tank_transactions_is_aborted(portion->transactions, &reader->part,
+							      batch, err) :
+				 0;
+
+	if (is_aborted < 0)
+		return -1;
+	portion->is_in_range = !is_aborted && batch->magic == 2 &&
+			       add_to_range(&fetch->call->reply, portion, batch, is_same_file);
+	if (is_aborted) {
+		if (tank_batch_fill_gap(&tank_kafka_format, batch->first, batch->last + 1, out,
+					err))
+			return -1;
+	} else if (batch->magic != 2) {
+		if (tank_batch_rebuild(reader->part.format, batch, &tank_kafka_format, batch->first,
+				       out, err))
+			return tank_reader_place_failure(reader, batch, err);
+	} else if (!portion->is_in_range) {
+		tank_buf_add(out, batch->data, batch->size);
+	}
+	portion->bytes += (int64_t)(portion->is_in_range ? batch->size : out->len - before);
+	fetch->has_records |= batch->count > 0 && !is_aborted;
+	return 0;
+}
+
+/* The first batch with records goes out whatever its size, or its consumer would be stuck. */
+static bool has_room(struct fetch *fetch, const struct portion *portion, size_t size)
+{
+	int64_t room = fetch->has_records || portion->bytes > FETCH_MAX ? portion->room : INT64_MAX;
+
+	fetch->is_urgent |= portion->bytes + (int64_t)size > room;
+	return portion->bytes + (int64_t)size <= room;
+}
+
+static int add_batches(struct fetch *fetch, struct portion *portion, struct tank_err *err)
+{
+	struct tank_reader *reader = portion->reader;
+	struct tank_batch header, batch;
+
+	while (reader->offset < reader->stop) {
+		int64_t offset = reader->offset;
+		/* A look at the header saves reading a batch that would have to wait. */
+		bool is_known = reader->fd >= 0 &&
+				tank_scan_peek(&reader->scan, &header) == TANK_SCAN_BATCH;
+
+		if (!has_room(fetch, portion, is_known ? header.size : TANK_HEADER_MAX))
+			return 0;
+		int64_t segment = reader->segment.base;
+		int rc = tank_reader_next(reader, &batch, err);
+		if (rc <= 0)
+			return rc;
+		if (!has_room(fetch, portion, batch.size))
+			return tank_reader_seek(reader, offset, err);
+		bool is_same_file = is_known && header.checksum == batch.checksum &&
+				    reader->segment.base == segment;
+		if (add_batch(fetch, portion, &batch, is_same_file, err))
+			return -1;
+	}
+	return 0;
+}
+
+static int read_partition(struct fetch *fetch, struct tank_hosted *hosted, int64_t offset,
+			  struct portion *portion, struct tank_err *err)
+{
+	if (tank_hosted_bounds(hosted, &portion->bounds) && offset >= portion->bounds.start &&
+	    offset <= portion->bounds.end &&
+	    (offset == portion->bounds.end || !has_room(fetch, portion, TANK_HEADER_MAX)))
+		return 0;
+	struct tank_loan *loan = tank_hosted_borrow(hosted, offset, err);
+	if (!loan)
+		return -1;
+	struct tank_reader *reader = portion->reader = &loan->reader;
+	portion->transactions = &loan->transactions;
+	portion->bounds = loan->bounds;
+	/* A format may count from 1, and clients know that every log begins at 0. */
+	if (offset == 0 && reader->part.format)
+		offset = TANK_MIN(reader->part.format->first_offset, reader->end);
+	bool is_there = reader->offset == offset && offset >= reader->start &&
+			offset <= reader->end && !reader->may_skip_expired;
+	if ((!is_there && tank_reader_seek(reader, offset, err)) ||
+	    add_batches(fetch, portion, err)) {
+		tank_loan_free(loan);
+		return -1;
+	}
+	tank_hosted_return(hosted, loan);
+	return 0;
+}
+
+static void answer_partition(struct fetch *fetch, const char *topic,
+			     const struct tank_asked_partition *asked)
+{
+	struct tank_call *call = fetch->call;
+	struct tank_reply *reply = &call->reply;
+	struct portion portion = { .room = TANK_MIN(asked->max_bytes, fetch->room - fetch->bytes),
+				   .bounds = { .start = -1, .end = -1 } };
+	struct tank_err err;
+
+	tank_reply_int32(reply, asked->number);
+	size_t code_at = tank_reply_int16(reply, TANK_CODE_NONE);
+	size_t end_at = tank_reply_int64(reply, 0), stable_at = tank_reply_int64(reply, 0);
+	size_t start_at = call->request.version >= 5 ? tank_reply_int64(reply, 0) : 0;
+	tank_reply_count(reply, 0); /* aborted transactions */
+	size_t size_at = tank_reply_int32(reply, 0);
+
+	struct tank_hosted *hosted = tank_call_hold(call, topic, asked->number, &err);
+	if (!hosted || read_partition(fetch, hosted, asked->offset, &portion, &err)) {
+		/* What lies before the trouble is delivered, and the next fetch meets it first. */
+		if (!portion.bytes)
+			tank_reply_set(reply, code_at, 2, tank_call_blame(call, &err));
+		fetch->is_urgent = true;
+	} else {
+		tank_call_await(call, &hosted->watched.count, portion.bounds.changes);
+		fetch->look_again_at = TANK_MIN(fetch->look_again_at, portion.bounds.good_until);
+	}
+	tank_reply_set(reply, end_at, 8, portion.bounds.end);
+	tank_reply_set(reply, stable_at, 8, portion.bounds.end);
+	if (start_at)
+		tank_reply_set(reply, start_at, 8, portion.bounds.start);
+	tank_reply_set(reply, size_at, 4, portion.bytes);
+	fetch->bytes += portion.bytes;
+}
+
+void tank_answer_fetch(struct tank_call *call)
+{
+	const struct tank_request *request = &call->request;
+	int64_t deadline = call->first_run_at + TANK_MIN(request->max_wait_ms, WAIT_MAX_MS);
+	struct fetch fetch = { .call = call,
+			       .room = TANK_MIN(request->max_bytes, FETCH_MAX),
+			       .look_again_at = deadline };
+
+	if (request->version >= 7) {
+		tank_reply_int16(&call->reply, TANK_CODE_NONE);
+		tank_reply_int32(&call->reply, 0); /* declines a fetch session */
+	}
+	tank_reply_count(&call->reply, request->topics.count);
+	for (size_t i = 0; i < request->topics.count; i++) {
+		const struct tank_asked_topic *topic = &request->topics.items[i];
+
+		tank_reply_string(&call->reply, topic->name);
+		tank_reply_count(&call->reply, topic->partitions.count);
+		for (size_t j = 0; j < topic->partitions.count; j++)
+			answer_partition(&fetch, topic->name, &topic->partitions.items[j]);
+	}
+
+	int64_t now = tank_monotonic_ms();
+	if (fetch.is_urgent || fetch.bytes >= request->min_bytes || now >= deadline)
+		return;
+	tank_call_park(call, fetch.look_again_at);
+	if (fetch.bytes)
+		call->not_before = now + GATHER_MS;
+}

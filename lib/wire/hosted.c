@@ -1,0 +1,314 @@
+#include "wire/hosted.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "wire/store.h"
+
+#define APPENDER_FILES 3
+#define READER_FILES 2
+/* An open file would keep the space of a segment that has expired. */
+#define REST_AFTER_MS 5000
+/* Too short for a person or a script to notice, and long enough to serve many small requests. */
+#define CONFIG_AGE_MS 5
+
+struct tank_hosted *tank_hosted_new(struct tank_hosted_topic *owner, int number)
+{
+	struct tank_hosted *hosted = malloc(sizeof *hosted);
+
+	if (hosted)
+		*hosted = (struct tank_hosted){
+			.owner = owner,
+			.number = number,
+			.write_lock = PTHREAD_MUTEX_INITIALIZER,
+			.read_lock = PTHREAD_MUTEX_INITIALIZER,
+			.part = tank_partition_of(&owner->topic, number),
+			.appender = tank_appender_of(&hosted->part, owner->store->will_sync),
+		};
+	return hosted;
+}
+
+static int configure(struct tank_hosted *hosted, int64_t now, struct tank_err *err)
+{
+	enum tank_unknown_keys unknown =
+		hosted->configured_at ? TANK_IGNORE_UNKNOWN : TANK_WARN_UNKNOWN;
+	struct tank_config of_topic, config;
+
+	if (hosted->configured_at && now - hosted->configured_at < CONFIG_AGE_MS)
+		return 0;
+	if (tank_topic_config(&hosted->owner->topic, unknown, &of_topic, NULL, err) ||
+	    tank_partition_config(&hosted->part, &of_topic, unknown, &config, err))
+		return -1;
+	hosted->config = config;
+	hosted->configured_at = now;
+	return 0;
+}
+
+static void close_appender(struct tank_hosted *hosted)
+{
+	tank_appender_close(&hosted->appender);
+	tank_partition_close(&hosted->part);
+	if (hosted->keeps_files)
+		tank_spare_return(&hosted->owner->store->spare, APPENDER_FILES);
+	hosted->keeps_files = false;
+}
+
+int tank_hosted_lock(struct tank_hosted *hosted, struct tank_err *err)
+{
+	pthread_mutex_lock(&hosted->write_lock);
+	hosted->written_at = tank_monotonic_ms();
+	if (configure(hosted, hosted->written_at, err) == 0 &&
+	    tank_appender_lock(&hosted->appender, &hosted->config, err) == 0)
+		return 0;
+	if (!tank_topic_is_current(&hosted->owner->topic))
+		err->code = ESTALE;
+	close_appender(hosted);
+	pthread_mutex_unlock(&hosted->write_lock);
+	return -1;
+}
+
+void tank_hosted_unlock(struct tank_hosted *hosted)
+{
+	tank_appender_unlock(&hosted->appender);
+	if (!hosted->keeps_files)
+		hosted->keeps_files = tank_spare_take(&hosted->owner->store->spare, APPENDER_FILES);
+	if (!hosted->keeps_files)
+		close_appender(hosted);
+	pthread_mutex_unlock(&hosted->write_lock);
+}
+
+int tank_hosted_append(struct tank_hosted *hosted, uint8_t *data, const struct tank_pending *batch,
+		       int64_t *offset, struct tank_err *err)
+{
+	size_t stored;
+
+	if (!hosted->appender.is_dirty)
+		hosted->dirty_since = hosted->written_at;
+	int rc = tank_appender_write(&hosted->appender, &hosted->config, data, batch, 1, &stored,
+				     err);
+	hosted->watched.count++;
+	hosted->unsynced_records += batch->count;
+	*offset = hosted->appender.written.end.offset - batch->count;
+	return rc;
+}
+
+bool tank_hosted_is_due(const struct tank_hosted *hosted)
+{
+	int64_t limit = hosted->config.values[TANK_FLUSH_MESSAGES];
+
+	return limit && hosted->unsynced_records >= limit;
+}
+
+static struct tank_written take_written(struct tank_hosted *hosted)
+{
+	hosted->appender.is_dirty = false;
+	hosted->unsynced_records = 0;
+	return hosted->appender.written;
+}
+
+struct tank_written tank_hosted_take_unsynced(struct tank_hosted *hosted, int64_t offset)
+{
+	const struct tank_end *end = &hosted->appender.active.hint.end;
+
+	if (hosted->appender.is_dirty)
+		offset = TANK_MIN(offset, take_written(hosted).first);
+	return (struct tank_written){ .format = hosted->part.format,
+				      .segment = end->segment,
+				      .first = offset,
+				      .end = end->at };
+}
+
+int tank_hosted_sync(const struct tank_hosted *hosted, const struct tank_written *written,
+		     struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(&hosted->owner->topic, hosted->number);
+	int rc = tank_sync_written(&part, written, err);
+
+	tank_partition_close(&part);
+	return rc;
+}
+
+/* For records whose producer did not wait. Those of a removed topic need no sync. */
+static int sync_unawaited(const struct tank_hosted *hosted, const struct tank_written *written,
+			  struct tank_err *err)
+{
+	if (tank_hosted_sync(hosted, written, err) == 0)
+		return 0;
+	return err->code == ENOENT && !tank_topic_is_current(&hosted->owner->topic) ? 0 : -1;
+}
+
+static bool is_overdue(const struct tank_hosted *hosted, int64_t now)
+{
+	int64_t limit = hosted->config.values[TANK_FLUSH_MS];
+
+	return hosted->appender.is_dirty &&
+	       (hosted->appender.will_sync || (limit && now - hosted->dirty_since >= limit));
+}
+
+static void tidy_appender(struct tank_hosted *hosted, int64_t now)
+{
+	struct tank_producers producers;
+	struct tank_written written;
+	struct tank_err err;
+
+	if (pthread_mutex_trylock(&hosted->write_lock))
+		return;
+	bool must_sync = is_overdue(hosted, now);
+	if (must_sync)
+		written = take_written(hosted);
+	bool will_rest = now - hosted->written_at >= REST_AFTER_MS;
+	bool must_save = tank_ledger_take_unsaved(&hosted->ledger, will_rest, &producers);
+	if (will_rest)
+		close_appender(hosted);
+	pthread_mutex_unlock(&hosted->write_lock);
+	if (must_sync && sync_unawaited(hosted, &written, &err))
+		tank_warn("%s", err.msg);
+	if (must_save)
+		tank_ledger_save(&producers, &hosted->owner->topic, hosted->number);
+}
+
+static bool are_current(const struct tank_hosted *hosted, const struct tank_bounds *bounds,
+			int64_t now)
+{
+	return hosted->watched.number && bounds->changes == hosted->watched.count &&
+	       now < bounds->good_until;
+}
+
+bool tank_hosted_bounds(struct tank_hosted *hosted, struct tank_bounds *out)
+{
+	int64_t now = tank_monotonic_ms();
+
+	pthread_mutex_lock(&hosted->read_lock);
+	*out = hosted->bounds;
+	hosted->read_at = now;
+	pthread_mutex_unlock(&hosted->read_lock);
+	return are_current(hosted, out, now);
+}
+
+void tank_loan_free(struct tank_loan *loan)
+{
+	if (!loan)
+		return;
+	tank_transactions_free(&loan->transactions);
+	tank_reader_close(&loan->reader);
+	free(loan);
+}
+
+/* Another consumer's reader is left to it for as long as there is room for one more. */
+static struct tank_loan *take_idle(struct tank_hosted *hosted, int64_t offset)
+{
+	struct tank_loan **best = hosted->idle;
+
+	pthread_mutex_lock(&hosted->read_lock);
+	for (struct tank_loan **slot = best; slot < hosted->idle + TANK_IDLE_READERS; slot++) {
+		if (*slot && (*slot)->reader.offset == offset) {
+			best = slot;
+			break;
+		}
+		if (*best && (!*slot || (*slot)->returned_at < (*best)->returned_at))
+			best = slot;
+	}
+	struct tank_loan *loan = *best;
+	*best = NULL;
+	pthread_mutex_unlock(&hosted->read_lock);
+	if (loan)
+		tank_spare_return(&hosted->owner->store->spare, READER_FILES);
+	return loan;
+}
+
+struct tank_loan *tank_hosted_borrow(struct tank_hosted *hosted, int64_t offset,
+				     struct tank_err *err)
+{
+	struct tank_changes *changes = &hosted->owner->store->changes;
+	const struct tank_topic *topic = &hosted->owner->topic;
+	struct tank_loan *idle = take_idle(hosted, offset), *loan;
+	int64_t now = tank_monotonic_ms();
+
+	if (idle && are_current(hosted, &idle->bounds, now) && offset <= idle->bounds.end)
+		return idle;
+	loan = idle ? idle : calloc(1, sizeof *loan);
+	if (!loan) {
+		tank_fail_memory(err);
+		return NULL;
+	}
+	/* Watch, count, and only then look: a change can come too often, and never be missed. */
+	tank_changes_watch(changes, &hosted->watched, topic, hosted->number);
+	loan->bounds.changes = hosted->watched.count;
+	loan->bounds.good_until = now + tank_changes_patience(changes, &hosted->watched);
+	if (idle ? tank_reader_refresh(&loan->reader, err) :
+		   tank_reader_open(&loan->reader, topic, hosted->number, err)) {
+		tank_loan_free(loan);
+		return NULL;
+	}
+	loan->bounds.start = loan->reader.start;
+	loan->bounds.end = loan->reader.stop = loan->reader.end;
+	pthread_mutex_lock(&hosted->read_lock);
+	hosted->bounds = loan->bounds;
+	pthread_mutex_unlock(&hosted->read_lock);
+	return loan;
+}
+
+void tank_hosted_return(struct tank_hosted *hosted, struct tank_loan *loan)
+{
+	tank_scan_free(&loan->reader.scan);
+	tank_transactions_free(&loan->transactions);
+	loan->returned_at = tank_monotonic_ms();
+	pthread_mutex_lock(&hosted->read_lock);
+	for (size_t i = 0; loan && i < TANK_IDLE_READERS; i++) {
+		if (!hosted->idle[i] &&
+		    tank_spare_take(&hosted->owner->store->spare, READER_FILES)) {
+			hosted->idle[i] = loan;
+			loan = NULL;
+		}
+	}
+	pthread_mutex_unlock(&hosted->read_lock);
+	tank_loan_free(loan);
+}
+
+static void tidy_readers(struct tank_hosted *hosted, int64_t now)
+{
+	struct tank_store *store = hosted->owner->store;
+	struct tank_loan *unused[TANK_IDLE_READERS];
+	size_t count = 0;
+
+	pthread_mutex_lock(&hosted->read_lock);
+	for (size_t i = 0; i < TANK_IDLE_READERS; i++) {
+		if (hosted->idle[i] && now - hosted->idle[i]->returned_at >= REST_AFTER_MS) {
+			unused[count++] = hosted->idle[i];
+			hosted->idle[i] = NULL;
+		}
+	}
+	/* A parked fetch looks again once its bounds are no longer good. */
+	bool is_unread =
+		now - TANK_MAX(hosted->read_at, hosted->bounds.good_until) >= REST_AFTER_MS;
+	pthread_mutex_unlock(&hosted->read_lock);
+	while (count) {
+		tank_loan_free(unused[--count]);
+		tank_spare_return(&store->spare, READER_FILES);
+	}
+	if (is_unread)
+		tank_changes_forget(&store->changes, &hosted->watched);
+}
+
+void tank_hosted_tidy(struct tank_hosted *hosted, int64_t now)
+{
+	tidy_appender(hosted, now);
+	tidy_readers(hosted, now);
+}
+
+int tank_hosted_free(struct tank_hosted *hosted, struct tank_err *err)
+{
+	int rc = 0;
+
+	if (is_overdue(hosted, INT64_MAX)) {
+		struct tank_written written = take_written(hosted);
+
+		rc = sync_unawaited(hosted, &written, err);
+	}
+	tidy_appender(hosted, INT64_MAX);
+	tank_ledger_free(&hosted->ledger);
+	tidy_readers(hosted, INT64_MAX);
+	free(hosted);
+	return rc;
+}

@@ -1,0 +1,83 @@
+/* A partition that the server has open: its one appender, and readers that fetches borrow. */
+#ifndef TANK_WIRE_HOSTED_H
+#define TANK_WIRE_HOSTED_H
+
+#include "log/appender.h"
+#include "log/transactions.h"
+#include "wire/changes.h"
+#include "wire/job.h"
+#include "wire/ledger.h"
+#include "wire/spare.h"
+
+#define TANK_IDLE_READERS 4
+
+struct tank_bounds {
+	int64_t start, end;
+	uint64_t changes; /* the partition's count before they were read */
+	int64_t good_until;
+};
+
+struct tank_loan {
+	struct tank_reader reader;
+	struct tank_transactions transactions;
+	struct tank_bounds bounds;
+	int64_t returned_at;
+};
+
+/* It belongs to settle.c. */
+struct tank_sync_round {
+	const struct tank_settler *settler;
+	struct tank_debt *paying, *waiting;
+	struct tank_job job;
+	bool has_failed;
+};
+
+struct tank_hosted {
+	struct tank_hosted_topic *owner;
+	int number;
+	struct tank_watched watched;
+
+	pthread_mutex_t write_lock; /* taken before the writers' lock on disk */
+	struct tank_partition part;
+	struct tank_appender appender;
+	struct tank_config config;
+	struct tank_ledger ledger;
+	int64_t configured_at, written_at, dirty_since, unsynced_records;
+	bool keeps_files;
+
+	pthread_mutex_t read_lock; /* never held while waiting for the disk */
+	struct tank_bounds bounds;
+	struct tank_loan *idle[TANK_IDLE_READERS];
+	int64_t read_at;
+
+	struct tank_sync_round round;
+};
+
+struct tank_hosted *tank_hosted_new(struct tank_hosted_topic *owner, int number);
+/* Frees it also when its last sync fails. */
+int tank_hosted_free(struct tank_hosted *hosted, struct tank_err *err);
+void tank_hosted_tidy(struct tank_hosted *hosted, int64_t now);
+
+/* As tank_appender_lock, with `config` up to date. The same thread unlocks. */
+int tank_hosted_lock(struct tank_hosted *hosted, struct tank_err *err);
+void tank_hosted_unlock(struct tank_hosted *hosted);
+/* Appends one batch in the partition's format, and gives its first offset. Needs the lock. */
+int tank_hosted_append(struct tank_hosted *hosted, uint8_t *data, const struct tank_pending *batch,
+		       int64_t *offset, struct tank_err *err);
+/* Whether flush.messages asks for a sync now. Needs the lock. */
+bool tank_hosted_is_due(const struct tank_hosted *hosted);
+/* What to sync so that all from `offset` on is stored; the caller must. Needs the lock. */
+struct tank_written tank_hosted_take_unsynced(struct tank_hosted *hosted, int64_t offset);
+int tank_hosted_sync(const struct tank_hosted *hosted, const struct tank_written *written,
+		     struct tank_err *err);
+
+/* True when the bounds are known without a look at the disk. */
+bool tank_hosted_bounds(struct tank_hosted *hosted, struct tank_bounds *out);
+/* A reader that knows the present bounds; if there is one, that which stands at `offset`. */
+struct tank_loan *tank_hosted_borrow(struct tank_hosted *hosted, int64_t offset,
+				     struct tank_err *err);
+void tank_hosted_return(struct tank_hosted *hosted, struct tank_loan *loan);
+/* For a reader that has failed. */
+void tank_loan_free(struct tank_loan *loan);
+
+#endif

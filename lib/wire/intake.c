@@ -1,0 +1,141 @@
+#include "wire/intake.h"
+
+#include <inttypes.h>
+
+#include "base/endian.h"
+#include "wire/handlers.h"
+
+/* Places in the header; format/kafka.c has them all. */
+enum {
+	AT_LEADER_EPOCH = 12,
+	AT_MAGIC = 16,
+	AT_CRC = 17,
+	AT_MAX_TIMESTAMP = 35,
+};
+
+#define BROKERS_FLAGS (TANK_BATCH_APPEND_TIME | TANK_BATCH_CONTROL | TANK_BATCH_DELETE_HORIZON)
+
+static uint32_t checksum(const struct tank_batch *batch)
+{
+	return batch->sum(0, batch->data + batch->checked_from, batch->size - batch->checked_from);
+}
+
+static enum tank_code check_header(struct tank_bytes bytes, struct tank_batch *batch,
+				   struct tank_err *err)
+{
+	const enum tank_code invalid = TANK_CODE_INVALID_RECORD;
+
+	if (bytes.len > AT_MAGIC && bytes.data[AT_MAGIC] < 2)
+		return tank_refuse(err, TANK_CODE_UNSUPPORTED_FOR_MESSAGE_FORMAT,
+				   "the batch has the format of Kafka before 0.11");
+	const char *problem = tank_kafka_format.frame(bytes, 0, batch);
+	if (problem)
+		return tank_refuse(err, invalid, "%s", problem);
+	if (batch->size != bytes.len)
+		return tank_refuse(err, invalid, "a partition's data must be exactly one batch");
+	if (checksum(batch) != batch->checksum)
+		return tank_refuse(err, TANK_CODE_CORRUPT_MESSAGE, "the checksum does not match");
+	if (batch->flags & TANK_BATCH_TRANSACTIONAL)
+		return tank_refuse(err, TANK_CODE_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+				   TANK_NO_TRANSACTIONS);
+	if (batch->flags & BROKERS_FLAGS)
+		return tank_refuse(err, invalid, "the batch has flags that only a broker may set");
+	if (batch->count != batch->last - batch->first + 1)
+		return tank_refuse(err, invalid, "the batch's count does not match its offsets");
+	if (batch->producer.id >= 0 && (batch->producer.sequence < 0 || batch->producer.epoch < 0))
+		return tank_refuse(err, invalid, "the batch has a producer id and no sequence");
+	return TANK_CODE_NONE;
+}
+
+/* Returns the largest timestamp. */
+static int64_t measure_records(struct tank_intake *intake, struct tank_decoder *decoder)
+{
+	int64_t oldest = INT64_MAX, newest = INT64_MIN;
+	struct tank_record *records;
+	bool has_null_key = false;
+	size_t largest = 0;
+
+	for (size_t count; (count = tank_decoder_next(decoder, &records));) {
+		for (size_t i = 0; i < count; i++) {
+			oldest = TANK_MIN(oldest, records[i].timestamp);
+			newest = TANK_MAX(newest, records[i].timestamp);
+			largest = TANK_MAX(largest, tank_record_size(&records[i]));
+			has_null_key |= !records[i].key.data;
+		}
+	}
+	intake->pending.min_timestamp = oldest;
+	intake->largest_record = largest;
+	intake->has_null_key = has_null_key;
+	return newest;
+}
+
+enum tank_code tank_intake_check(struct tank_intake *intake, uint8_t *data, size_t len,
+				 struct tank_turn *turn, struct tank_err *err)
+{
+	struct tank_batch *batch = &intake->batch;
+
+	*intake = (struct tank_intake){ .data = data };
+	enum tank_code code = check_header((struct tank_bytes){ data, len }, batch, err);
+	if (code)
+		return code;
+	if (tank_decoder_open(&turn->decoder, &tank_kafka_format, batch, err))
+		return err->status == TANK_DAMAGED ? TANK_CODE_INVALID_RECORD :
+						     TANK_CODE_UNKNOWN_SERVER_ERROR;
+	intake->pending = (struct tank_pending){ .size = len, .count = batch->count };
+
+	/* Some clients leave this for the broker to fill in, and a seek by time relies on it. */
+	int64_t newest = measure_records(intake, &turn->decoder);
+	if (newest != batch->max_timestamp) {
+		tank_put_be64(data + AT_MAX_TIMESTAMP, (uint64_t)newest);
+		tank_put_be32(data + AT_CRC, checksum(batch));
+	}
+	/* It marks a batch of ours, which tells readers that no offset was skipped before it. */
+	tank_put_be32(data + AT_LEADER_EPOCH, (uint32_t)TANK_NO_EPOCH);
+	return TANK_CODE_NONE;
+}
+
+static enum tank_code convert(struct tank_intake *intake, const struct tank_hosted *hosted,
+			      struct tank_turn *turn, struct tank_err *err)
+{
+	const struct tank_format *format = hosted->part.format;
+	struct tank_record *records;
+	struct tank_builder builder;
+
+	if (tank_decoder_open(&turn->decoder, &tank_kafka_format, &intake->batch, err))
+		return TANK_CODE_UNKNOWN_SERVER_ERROR;
+	turn->converted.len = 0;
+	tank_builder_begin(&builder, format, &turn->converted, 0);
+	builder.codec = (enum tank_codec)hosted->config.values[TANK_COMPRESSION];
+	if (tank_format_check_codec(format, intake->batch.codec, err) == 0 && intake->batch.codec)
+		builder.codec = intake->batch.codec;
+	for (size_t count; (count = tank_decoder_next(&turn->decoder, &records));) {
+		for (size_t i = 0; i < count; i++) {
+			if (tank_format_check_record(format, &records[i], err))
+				return TANK_CODE_INVALID_RECORD;
+			tank_builder_add(&builder, &records[i], builder.count);
+		}
+	}
+	if (tank_builder_seal(&builder, &turn->scratch, err))
+		return TANK_CODE_INVALID_RECORD;
+	intake->data = turn->converted.data;
+	intake->pending.size = turn->converted.len;
+	return TANK_CODE_NONE;
+}
+
+enum tank_code tank_intake_fit(struct tank_intake *intake, struct tank_turn *turn,
+			       struct tank_err *err)
+{
+	const struct tank_hosted *hosted = turn->locked;
+	int64_t limit = tank_config_record_limit(&hosted->config);
+
+	if ((int64_t)intake->largest_record > limit)
+		return tank_refuse(err, TANK_CODE_MESSAGE_TOO_LARGE,
+				   "a record of %zu bytes is over message.max.bytes, %" PRId64,
+				   intake->largest_record, limit);
+	if (intake->has_null_key &&
+	    hosted->config.values[TANK_CLEANUP_POLICY] & TANK_POLICY_COMPACT)
+		return tank_refuse(err, TANK_CODE_INVALID_RECORD,
+				   "the topic is compacted, so each record needs a key");
+	return hosted->part.format == &tank_kafka_format ? TANK_CODE_NONE :
+							   convert(intake, hosted, turn, err);
+}

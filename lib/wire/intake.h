@@ -1,0 +1,22 @@
+/* Checking a batch that a client has sent, and making it fit the partition. */
+#ifndef TANK_WIRE_INTAKE_H
+#define TANK_WIRE_INTAKE_H
+
+#include "wire/call.h"
+
+struct tank_intake {
+	struct tank_batch batch;
+	uint8_t *data; /* what to append */
+	struct tank_pending pending;
+	size_t largest_record;
+	bool has_null_key;
+};
+
+/* Reads every record. It may mend the header in place, and leaves the records as they came. */
+enum tank_code tank_intake_check(struct tank_intake *intake, uint8_t *data, size_t len,
+				 struct tank_turn *turn, struct tank_err *err);
+/* Holds it to the config of turn->locked, and encodes it anew if that has another format. */
+enum tank_code tank_intake_fit(struct tank_intake *intake, struct tank_turn *turn,
+			       struct tank_err *err);
+
+#endif

@@ -1,0 +1,12 @@
+/* A piece of work that may block, for wire/pool.h. */
+#ifndef TANK_WIRE_JOB_H
+#define TANK_WIRE_JOB_H
+
+struct tank_job {
+	void (*work)(void *context);   /* on some thread */
+	void (*finish)(void *context); /* then on the loop; it may free or submit the job */
+	void *context;
+	struct tank_job *next;
+};
+
+#endif

@@ -1,0 +1,140 @@
+#include "wire/ledger.h"
+
+#include <stdlib.h>
+
+/* The snapshot is saved when this much would have to be read without it. */
+#define SAVE_AT_REST ((int64_t)(1 * TANK_MIB))
+#define SAVE_WHILE_BUSY ((int64_t)(512 * TANK_MIB))
+/* Further behind than so many offsets, catching up would hold up the other writers. */
+#define FAR_BEHIND 10000
+
+void tank_ledger_free(struct tank_ledger *ledger)
+{
+	free(ledger->producers.items);
+	*ledger = (struct tank_ledger){ 0 };
+}
+
+static bool is_still_true(const struct tank_ledger *ledger, const struct tank_hint *hint)
+{
+	return ledger->is_loaded && ledger->log_id == hint->end.log_id &&
+	       ledger->dropped_next == hint->mark.dropped_next;
+}
+
+/* With no snapshot, no Kafka client has written here, so the log so far needs no reading. */
+static int load(struct tank_ledger *ledger, const struct tank_active *active, struct tank_err *err)
+{
+	const struct tank_partition *part = active->part;
+	struct tank_producers *producers = &ledger->producers;
+
+	tank_ledger_free(ledger);
+	ledger->is_on_disk = part->format->holds_producers;
+	int found = ledger->is_on_disk ? tank_producers_load(producers, part, err) : 1;
+	if (!found)
+		producers->next = active->hint.end.at.offset;
+	if (found < 0 || (!found && tank_producers_save(producers, part, err)))
+		return -1;
+	ledger->is_loaded = true;
+	ledger->log_id = active->hint.end.log_id;
+	ledger->dropped_next = active->hint.mark.dropped_next;
+	return 0;
+}
+
+static int catch_up_unlocked(struct tank_ledger *ledger, struct tank_appender *appender,
+			     const struct tank_config *config, struct tank_err *err)
+{
+	tank_appender_unlock(appender);
+	ledger->unsaved_bytes += SAVE_AT_REST;
+	if (tank_producers_catch_up(&ledger->producers, appender->active.part,
+				    appender->active.hint.end.at.offset, err))
+		return -1;
+	return tank_appender_lock(appender, config, err);
+}
+
+int tank_ledger_update(struct tank_ledger *ledger, struct tank_appender *appender,
+		       const struct tank_config *config, struct tank_err *err)
+{
+	const struct tank_active *active = &appender->active;
+	const struct tank_hint *hint = &active->hint;
+
+	if (!is_still_true(ledger, hint) && load(ledger, active, err))
+		return -1;
+	if (ledger->is_on_disk && hint->end.at.offset - ledger->producers.next > FAR_BEHIND &&
+	    (catch_up_unlocked(ledger, appender, config, err) ||
+	     (!is_still_true(ledger, hint) && load(ledger, active, err))))
+		return -1;
+	if (!ledger->is_on_disk)
+		return 0;
+	return tank_producers_catch_up(&ledger->producers, active->part, hint->end.at.offset, err);
+}
+
+enum tank_verdict tank_ledger_judge(const struct tank_ledger *ledger,
+				    const struct tank_batch *batch, int64_t *offset)
+{
+	const struct tank_producer *producer = &batch->producer;
+	const struct tank_producer_state *state =
+		tank_producers_find(&ledger->producers, producer->id);
+
+	if (!state)
+		return TANK_IS_NEW; /* whatever its sequence: it may have been forgotten */
+	if (producer->epoch < state->epoch)
+		return TANK_IS_FENCED;
+	if (producer->epoch > state->epoch)
+		return producer->sequence ? TANK_IS_OUT_OF_ORDER : TANK_IS_NEW;
+	for (int i = 0; i < state->count; i++) {
+		if (state->recent[i].sequence == producer->sequence &&
+		    state->recent[i].count == batch->count) {
+			*offset = state->recent[i].offset;
+			return TANK_IS_STORED;
+		}
+	}
+	int32_t due = tank_sequence_after(state->recent[0].sequence, state->recent[0].count);
+	return producer->sequence == due ? TANK_IS_NEW : TANK_IS_OUT_OF_ORDER;
+}
+
+void tank_ledger_note(struct tank_ledger *ledger, struct tank_batch batch, int64_t end,
+		      int64_t offset)
+{
+	struct tank_err err;
+
+	/* One that is behind, or fails here, finds the batch when it next catches up. */
+	if (!ledger->is_loaded || (ledger->is_on_disk && ledger->producers.next < end))
+		return;
+	batch.first = offset;
+	batch.last = offset + batch.count - 1;
+	tank_producers_note(&ledger->producers, &batch, &err);
+	ledger->unsaved_bytes += (int64_t)batch.size;
+}
+
+bool tank_ledger_take_unsaved(struct tank_ledger *ledger, bool will_rest,
+			      struct tank_producers *out)
+{
+	const struct tank_producers *producers = &ledger->producers;
+	bool is_due = ledger->is_on_disk &&
+		      ledger->unsaved_bytes >= (will_rest ? SAVE_AT_REST : SAVE_WHILE_BUSY);
+
+	if (!is_due)
+		return false;
+	*out = *producers;
+	out->capacity = out->count + 1;
+	out->items = calloc(out->capacity, sizeof *out->items);
+	if (!out->items)
+		return false;
+	if (out->count)
+		memcpy(out->items, producers->items, out->count * sizeof *out->items);
+	ledger->unsaved_bytes = 0;
+	if (will_rest)
+		tank_ledger_free(ledger);
+	return true;
+}
+
+void tank_ledger_save(struct tank_producers *producers, const struct tank_topic *topic,
+		      int partition)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	struct tank_err err;
+
+	if (tank_partition_open(&part, &err) || tank_producers_save(producers, &part, &err))
+		tank_explain("%s", err.msg);
+	tank_partition_close(&part);
+	free(producers->items);
+}

@@ -1,0 +1,4 @@
+PARTS += serve
+serve_FILES := lib/wire/% cmd/tank-serve.c man/tank-serve.% test/tank-serve% test/unit/wire% \
+	test/interop/serve%
+serve_LINKED := libuv:libuv1-dev

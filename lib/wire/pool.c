@@ -1,0 +1,151 @@
+#include "wire/pool.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/buf.h"
+
+/* So many start on demand; more, so many at a time, only after a stall. */
+#define READY_THREADS 16
+#define STALL_MS 20
+#define IDLE_SECONDS 10
+#define STACK_SIZE (1 * TANK_MIB)
+
+static void push(struct tank_jobs *jobs, struct tank_job *job)
+{
+	job->next = NULL;
+	*(jobs->count++ ? &jobs->last->next : &jobs->first) = job;
+	jobs->last = job;
+}
+
+static struct tank_job *pop(struct tank_jobs *jobs)
+{
+	struct tank_job *job = jobs->first;
+
+	if (job) {
+		jobs->first = job->next;
+		jobs->count--;
+	}
+	return job;
+}
+
+/* NULL tells the thread to end. */
+static struct tank_job *await_job(struct tank_pool *pool)
+{
+	struct timespec until;
+	int rc = 0;
+
+	clock_gettime(CLOCK_MONOTONIC, &until);
+	until.tv_sec += IDLE_SECONDS;
+	pool->idle++;
+	while (!pool->waiting.count && !pool->is_closing && rc != ETIMEDOUT)
+		rc = pthread_cond_clockwait(&pool->has_work, &pool->lock, CLOCK_MONOTONIC, &until);
+	pool->idle--;
+	return pop(&pool->waiting);
+}
+
+static void *run_thread(void *context)
+{
+	struct tank_pool *pool = context;
+
+	pthread_mutex_lock(&pool->lock);
+	for (struct tank_job *job; (job = await_job(pool));) {
+		pool->started++;
+		pthread_mutex_unlock(&pool->lock);
+		job->work(job->context);
+		pthread_mutex_lock(&pool->lock);
+		push(&pool->done, job);
+		/* Counted as idle already, or the loop would start a thread for the next job. */
+		pool->idle++;
+		pthread_mutex_unlock(&pool->lock);
+		uv_async_send(&pool->doorbell);
+		pthread_mutex_lock(&pool->lock);
+		pool->idle--;
+	}
+	if (!--pool->threads)
+		pthread_cond_signal(&pool->has_no_threads);
+	pthread_mutex_unlock(&pool->lock);
+	return NULL;
+}
+
+/* The caller holds the lock. After a failure, the stall timer tries again. */
+static void add_thread(struct tank_pool *pool)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	sigset_t all, old;
+
+	if (pthread_attr_init(&attributes))
+		return;
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &old);
+	pool->threads += pthread_create(&thread, &attributes, run_thread, pool) == 0;
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	pthread_attr_destroy(&attributes);
+}
+
+static void look_for_stall(uv_timer_t *timer)
+{
+	struct tank_pool *pool = timer->data;
+
+	pthread_mutex_lock(&pool->lock);
+	int lacking = pool->waiting.count - pool->idle;
+	if (lacking <= 0)
+		uv_timer_stop(timer);
+	else if (pool->started == pool->started_at_last_look)
+		for (int i = 0; i < TANK_MIN(lacking, READY_THREADS); i++)
+			add_thread(pool);
+	pool->started_at_last_look = pool->started;
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void finish_jobs(uv_async_t *doorbell)
+{
+	struct tank_pool *pool = doorbell->data;
+
+	pthread_mutex_lock(&pool->lock);
+	struct tank_jobs done = pool->done;
+	pool->done = (struct tank_jobs){ 0 };
+	pthread_mutex_unlock(&pool->lock);
+	for (struct tank_job *job; (job = pop(&done));) {
+		pool->unfinished--;
+		job->finish(job->context);
+	}
+}
+
+int tank_pool_open(struct tank_pool *pool, uv_loop_t *loop)
+{
+	*pool = (struct tank_pool){ .doorbell.data = pool,
+				    .stall_timer.data = pool,
+				    .lock = PTHREAD_MUTEX_INITIALIZER,
+				    .has_work = PTHREAD_COND_INITIALIZER,
+				    .has_no_threads = PTHREAD_COND_INITIALIZER };
+	uv_timer_init(loop, &pool->stall_timer);
+	return uv_async_init(loop, &pool->doorbell, finish_jobs);
+}
+
+void tank_pool_submit(struct tank_pool *pool, struct tank_job *job)
+{
+	pool->unfinished++;
+	pthread_mutex_lock(&pool->lock);
+	push(&pool->waiting, job);
+	bool must_wait = pool->waiting.count > pool->idle;
+	if (must_wait && pool->threads < READY_THREADS)
+		add_thread(pool);
+	pthread_mutex_unlock(&pool->lock);
+	pthread_cond_signal(&pool->has_work);
+	if (must_wait && !uv_is_active((uv_handle_t *)&pool->stall_timer))
+		uv_timer_start(&pool->stall_timer, look_for_stall, STALL_MS, STALL_MS);
+}
+
+void tank_pool_close(struct tank_pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+	pool->is_closing = true;
+	pthread_cond_broadcast(&pool->has_work);
+	while (pool->threads)
+		pthread_cond_wait(&pool->has_no_threads, &pool->lock);
+	pthread_mutex_unlock(&pool->lock);
+}

@@ -1,0 +1,39 @@
+/*
+ * Threads for the work that may block. libuv's own pool has a fixed size, so a few partitions whose
+ * lock is held elsewhere would stop the whole server; this one grows when its threads are stuck.
+ */
+#ifndef TANK_WIRE_POOL_H
+#define TANK_WIRE_POOL_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <uv.h>
+
+#include "wire/job.h"
+
+struct tank_jobs {
+	struct tank_job *first, *last;
+	int count;
+};
+
+struct tank_pool {
+	uv_async_t doorbell;
+	uv_timer_t stall_timer;
+	int unfinished; /* for the loop alone */
+
+	pthread_mutex_t lock;
+	pthread_cond_t has_work, has_no_threads;
+	struct tank_jobs waiting, done;
+	int threads, idle;
+	uint64_t started, started_at_last_look;
+	bool is_closing;
+};
+
+/* Returns 0 or libuv's error. */
+int tank_pool_open(struct tank_pool *pool, uv_loop_t *loop);
+void tank_pool_submit(struct tank_pool *pool, struct tank_job *job);
+/* Nothing may be unfinished. */
+void tank_pool_close(struct tank_pool *pool);
+
+#endif

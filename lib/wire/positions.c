@@ -1,0 +1,198 @@
+/* OffsetCommit and OffsetFetch, on the files that tank-cat -g and tank-group use. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "log/missed.h"
+#include "log/sync.h"
+#include "wire/attend.h"
+
+static enum tank_code check_committer(struct tank_call *call)
+{
+	struct tank_cohort *cohort = call->cohort;
+
+	if (call->broker->options.is_read_only)
+		return TANK_CODE_GROUP_AUTHORIZATION_FAILED;
+	/* A client that assigns its own partitions, or a tool that resets offsets. */
+	if (call->request.generation < 0 && !cohort->members.count)
+		return TANK_CODE_NONE;
+	enum tank_code code = tank_cohort_hear(cohort, &call->request, tank_monotonic_ms());
+	return !code && cohort->phase == TANK_COMPLETING ? TANK_CODE_REBALANCE_IN_PROGRESS : code;
+}
+
+static enum tank_code check_position(const struct tank_claim *claim,
+				     const struct tank_asked_partition *asked)
+{
+	if (asked->number < 0 || asked->number >= claim->topic.partitions)
+		return TANK_CODE_UNKNOWN_TOPIC_OR_PARTITION;
+	return asked->offset < 0 || asked->offset > TANK_OFFSET_MAX ?
+		       TANK_CODE_OFFSET_OUT_OF_RANGE :
+		       TANK_CODE_NONE;
+}
+
+static int save(struct tank_claim *claim, const struct tank_asked_topic *topic,
+		struct tank_err *err)
+{
+	struct tank_move *moves = calloc(topic->partitions.count + 1, sizeof *moves);
+	size_t count = 0;
+	int64_t synced;
+
+	if (!moves)
+		return tank_fail_memory(err);
+	int rc = tank_group_load(&claim->group, err);
+	for (size_t i = 0; rc == 0 && i < topic->partitions.count; i++) {
+		const struct tank_asked_partition *asked = &topic->partitions.items[i];
+		int number = (int)asked->number;
+
+		if (check_position(claim, asked) ||
+		    tank_group_position(&claim->group, number).offset == asked->offset)
+			continue;
+		moves[count++] = (struct tank_move){ .partition = number,
+						     .offset = asked->offset,
+						     .purged = TANK_PURGED_BY_NOW };
+		/* The records first, or a power cut could leave the position past the end. */
+		rc = tank_sync_through(&claim->topic, number, asked->offset, &synced, err);
+	}
+	if (rc == 0)
+		rc = tank_group_save(&claim->group, moves, count, err);
+	free(moves);
+	return rc;
+}
+
+static void commit_topic(struct tank_call *call, const struct tank_asked_topic *topic,
+			 enum tank_code code)
+{
+	struct tank_claim *claim = NULL;
+	struct tank_err err;
+
+	if (!code)
+		code = tank_attend_claim(call, topic->name, &claim);
+	if (claim && save(claim, topic, &err))
+		code = tank_attend_blame(call, &err);
+	tank_reply_string(&call->reply, topic->name);
+	tank_reply_count(&call->reply, topic->partitions.count);
+	for (size_t i = 0; i < topic->partitions.count; i++) {
+		const struct tank_asked_partition *asked = &topic->partitions.items[i];
+
+		tank_reply_int32(&call->reply, asked->number);
+		tank_reply_int16(&call->reply,
+				 code || !claim ? code : check_position(claim, asked));
+	}
+}
+
+/* The cohort stays locked, so no rebalance can hand a partition on before its position is saved. */
+void tank_answer_offset_commit(struct tank_call *call)
+{
+	enum tank_code entry = tank_attend(call, call->request.group);
+	enum tank_code code = entry ? entry : check_committer(call);
+
+	tank_reply_count(&call->reply, call->request.topics.count);
+	for (size_t i = 0; i < call->request.topics.count; i++)
+		commit_topic(call, &call->request.topics.items[i], code);
+	if (!entry)
+		tank_attend_end(call);
+}
+
+static void add_position(struct tank_call *call, int64_t number, int64_t offset,
+			 enum tank_code code)
+{
+	tank_reply_int32(&call->reply, number);
+	tank_reply_int64(&call->reply, offset);
+	if (call->request.version >= 5)
+		tank_reply_int32(&call->reply, TANK_NO_EPOCH);
+	tank_reply_string(&call->reply, ""); /* a commit's metadata is not kept */
+	tank_reply_int16(&call->reply, code);
+}
+
+/* The protocol has no way to tell the client, so the operator is told. */
+static void warn_of_missed_deletion(struct tank_call *call, const struct tank_topic *topic,
+				    int number, struct tank_position position)
+{
+	struct tank_partition part = tank_partition_of(topic, number);
+	struct tank_err err;
+
+	if (tank_partition_open(&part, &err) == 0 &&
+	    tank_missed_deletion(&part, position.offset, &position.purged, &err))
+		tank_broker_complain(call->broker, "group '%.200s': %s", call->request.group,
+				     err.msg);
+	tank_partition_close(&part);
+}
+
+static enum tank_code load(struct tank_call *call, const struct tank_topic *topic,
+			   struct tank_group *group)
+{
+	struct tank_err err;
+
+	if (tank_group_open(group, topic, call->request.group, &err))
+		return TANK_CODE_INVALID_GROUP_ID;
+	return tank_group_load(group, &err) ? tank_attend_blame(call, &err) : TANK_CODE_NONE;
+}
+
+/* A topic that is not there has no positions, which is no error. */
+static enum tank_code add_asked_topic(struct tank_call *call, const struct tank_asked_topic *asked)
+{
+	struct tank_group group = { 0 };
+	struct tank_topic topic;
+	struct tank_err err;
+	enum tank_code code = tank_call_open_topic(call, asked->name, &topic, &err);
+
+	if (code == TANK_CODE_UNKNOWN_TOPIC_OR_PARTITION)
+		code = TANK_CODE_NONE;
+	else
+		code = code ? tank_attend_blame(call, &err) : load(call, &topic, &group);
+	tank_reply_string(&call->reply, asked->name);
+	tank_reply_count(&call->reply, asked->partitions.count);
+	for (size_t i = 0; i < asked->partitions.count; i++) {
+		int number = (int)asked->partitions.items[i].number;
+		struct tank_position position = tank_group_position(&group, number);
+
+		if (!code && position.offset >= 0)
+			warn_of_missed_deletion(call, &topic, number, position);
+		add_position(call, number, code ? -1 : position.offset, code);
+	}
+	tank_group_close(&group);
+	tank_topic_close(&topic);
+	return code;
+}
+
+static enum tank_code add_saved_topic(struct tank_call *call, const struct tank_topic *topic,
+				      void *topic_count)
+{
+	struct tank_group group;
+	enum tank_code code = load(call, topic, &group);
+	int count = 0;
+
+	if (!code && group.positions.count) {
+		++*(int64_t *)topic_count;
+		tank_reply_string(&call->reply, topic->name);
+		size_t count_at = tank_reply_count(&call->reply, 0);
+		for (size_t number = 0; number < group.positions.count; number++) {
+			int64_t offset = group.positions.items[number].offset;
+
+			if (offset >= 0)
+				add_position(call, (int64_t)number, offset, TANK_CODE_NONE);
+			count += offset >= 0;
+		}
+		tank_reply_set(&call->reply, count_at, 4, count);
+	}
+	tank_group_close(&group);
+	return code;
+}
+
+void tank_answer_offset_fetch(struct tank_call *call)
+{
+	const struct tank_request *request = &call->request;
+	int64_t count = (int64_t)request->topics.count;
+	size_t count_at = tank_reply_count(&call->reply, 0);
+	enum tank_code code = request->topics.is_null ?
+				      tank_attend_topics(call, add_saved_topic, &count) :
+				      TANK_CODE_NONE;
+
+	for (size_t i = 0; i < request->topics.count; i++) {
+		enum tank_code of_topic = add_asked_topic(call, &request->topics.items[i]);
+
+		code = code ? code : of_topic;
+	}
+	tank_reply_set(&call->reply, count_at, 4, count);
+	if (request->version >= 2)
+		tank_reply_int16(&call->reply, code);
+}

@@ -1,0 +1,205 @@
+/* Produce and InitProducerId. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/hash.h"
+#include "wire/handlers.h"
+#include "wire/intake.h"
+
+#define REOPEN_TRIES 4
+
+struct placing {
+	struct tank_call *call;
+	struct tank_turn *turn;
+	const char *topic;
+	const struct tank_asked_partition *asked;
+	int64_t offset;
+	struct tank_err err;
+};
+
+static enum tank_code check_request(const struct tank_call *call, struct tank_err *err)
+{
+	const struct tank_request *request = &call->request;
+
+	if (request->transactional_id && *request->transactional_id)
+		return tank_refuse(err, TANK_CODE_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+				   TANK_NO_TRANSACTIONS);
+	if (request->acks < -1 || request->acks > 1)
+		return tank_refuse(err, TANK_CODE_INVALID_REQUIRED_ACKS, "acks is 0, 1 or all");
+	return tank_call_check_writable(call, err);
+}
+
+static bool has_lock(const struct placing *placing)
+{
+	const struct tank_hosted *locked = placing->turn->locked;
+
+	return locked && locked->number == placing->asked->number &&
+	       strcmp(locked->owner->topic.name, placing->topic) == 0;
+}
+
+static int try_lock(struct placing *placing, bool needs_ledger)
+{
+	struct tank_hosted *hosted = placing->turn->locked;
+	struct tank_err *err = &placing->err;
+
+	if (!hosted) {
+		hosted = tank_store_hold(&placing->call->broker->store, placing->topic,
+					 placing->asked->number, err);
+		if (!hosted)
+			return -1;
+		if (tank_hosted_lock(hosted, err)) {
+			tank_store_release(hosted);
+			return -1;
+		}
+		placing->turn->locked = hosted;
+	}
+	if (needs_ledger &&
+	    tank_ledger_update(&hosted->ledger, &hosted->appender, &hosted->config, err)) {
+		tank_turn_unlock(placing->turn);
+		return -1;
+	}
+	return 0;
+}
+
+/* Makes the partition turn->locked. A topic that was replaced meanwhile is opened again. */
+static int lock_partition(struct placing *placing, bool needs_ledger)
+{
+	for (int tries = 1; try_lock(placing, needs_ledger); tries++)
+		if (placing->err.code != ESTALE || tries == REOPEN_TRIES)
+			return -1;
+	return 0;
+}
+
+static enum tank_code owe_sync(struct placing *placing)
+{
+	struct tank_call *call = placing->call;
+	struct tank_hosted *hosted = placing->turn->locked;
+
+	if (!(call->request.acks && call->broker->options.will_sync) && !tank_hosted_is_due(hosted))
+		return TANK_CODE_NONE;
+	struct tank_debt *debt = tank_array_add(&call->debts);
+	if (!debt)
+		return tank_refuse(&placing->err, TANK_CODE_STORAGE_ERROR, "out of memory");
+	tank_store_hold_again(hosted);
+	*debt = (struct tank_debt){ .call = call,
+				    .hosted = hosted,
+				    .written = tank_hosted_take_unsynced(hosted, placing->offset),
+				    .code_at = call->reply.bytes.len };
+	return TANK_CODE_NONE;
+}
+
+static enum tank_code append(struct placing *placing, struct tank_intake *intake)
+{
+	struct tank_hosted *hosted = placing->turn->locked;
+	int64_t end = hosted->appender.active.hint.end.at.offset;
+	enum tank_code code = tank_intake_fit(intake, placing->turn, &placing->err);
+
+	if (code)
+		return code;
+	if (tank_hosted_append(hosted, intake->data, &intake->pending, &placing->offset,
+			       &placing->err)) {
+		tank_turn_unlock(placing->turn);
+		return tank_call_blame(placing->call, &placing->err);
+	}
+	tank_ledger_note(&hosted->ledger, intake->batch, end, placing->offset);
+	return owe_sync(placing);
+}
+
+static enum tank_code place(struct placing *placing)
+{
+	struct tank_call *call = placing->call;
+	struct tank_turn *turn = placing->turn;
+	struct tank_err *err = &placing->err;
+	struct tank_bytes records = placing->asked->records;
+	struct tank_intake intake;
+
+	if (!has_lock(placing))
+		tank_turn_unlock(turn);
+	/* The frame is the call's own, so the batch gets its offset where it lies. */
+	enum tank_code code =
+		tank_intake_check(&intake, (uint8_t *)records.data, records.len, turn, err);
+	if (code)
+		return code;
+	if (lock_partition(placing, intake.batch.producer.id >= 0))
+		return tank_call_blame(call, err);
+	switch (intake.batch.producer.id < 0 ?
+			TANK_IS_NEW :
+			tank_ledger_judge(&turn->locked->ledger, &intake.batch, &placing->offset)) {
+	case TANK_IS_NEW:
+		return append(placing, &intake);
+	case TANK_IS_STORED:
+		tank_explain("%s/%" PRId64 ": the batch at offset %" PRId64 " came again",
+			     placing->topic, placing->asked->number, placing->offset);
+		return owe_sync(placing); /* whoever stored it may not have lived to sync it */
+	case TANK_IS_FENCED:
+		return tank_refuse(err, TANK_CODE_INVALID_PRODUCER_EPOCH,
+				   "its producer has a newer epoch");
+	default:
+		return tank_refuse(err, TANK_CODE_OUT_OF_ORDER_SEQUENCE_NUMBER,
+				   "it does not follow its producer's last batch");
+	}
+}
+
+static void answer_partition(struct placing *placing)
+{
+	struct tank_call *call = placing->call;
+	struct tank_reply *reply = &call->reply;
+
+	tank_reply_int32(reply, placing->asked->number);
+	enum tank_code code = check_request(call, &placing->err);
+	if (!code)
+		code = place(placing);
+	/* Before version 8 a client gets only the number, and with acks=0 not even that. */
+	if (code)
+		tank_broker_complain(call->broker,
+				     "%.300s/%" PRId64 ": refused a batch from %s: %s",
+				     placing->topic, placing->asked->number, call->client->own.host,
+				     placing->err.msg);
+	tank_reply_int16(reply, code);
+	tank_reply_int64(reply, code ? -1 : placing->offset);
+	tank_reply_int64(reply, -1); /* the records keep their own times */
+	if (call->request.version >= 5)
+		tank_reply_int64(reply, -1); /* the log's start, which would take a listing */
+	if (call->request.version >= 8) {
+		tank_reply_count(reply, 0); /* faults of single records */
+		tank_reply_string(reply, code ? placing->err.msg : NULL);
+	}
+}
+
+void tank_answer_produce(struct tank_call *call, struct tank_turn *turn)
+{
+	const struct tank_request *request = &call->request;
+	struct placing placing = { .call = call, .turn = turn };
+
+	tank_reply_count(&call->reply, request->topics.count);
+	for (size_t i = 0; i < request->topics.count; i++) {
+		const struct tank_asked_topic *topic = &request->topics.items[i];
+
+		tank_reply_string(&call->reply, topic->name);
+		tank_reply_count(&call->reply, topic->partitions.count);
+		placing.topic = topic->name;
+		for (size_t j = 0; j < topic->partitions.count; j++) {
+			placing.asked = &topic->partitions.items[j];
+			answer_partition(&placing);
+		}
+	}
+	tank_reply_int32(&call->reply, 0); /* throttle time */
+	if (!request->acks)
+		call->outcome = TANK_CALL_SILENT;
+}
+
+/* Drawn from 62 bits, so that no file has to remember which were handed out. */
+void tank_answer_init_producer_id(struct tank_call *call)
+{
+	const char *transaction = call->request.transactional_id;
+	bool is_refused = transaction && *transaction;
+
+	if (is_refused)
+		tank_broker_complain(call->broker, "refused %s: " TANK_NO_TRANSACTIONS,
+				     call->client->own.host);
+	tank_reply_int16(&call->reply, is_refused ?
+					       TANK_CODE_TRANSACTIONAL_ID_AUTHORIZATION_FAILED :
+					       TANK_CODE_NONE);
+	tank_reply_int64(&call->reply, is_refused ? -1 : tank_random() & ~TANK_CHECKPOINT_ID_BIT);
+	tank_reply_int16(&call->reply, is_refused ? -1 : 0);
+}

@@ -1,0 +1,129 @@
+#include "wire/reply.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define FRAME_SIZE_BYTES 4
+
+static void close_range_file(struct tank_reply *reply)
+{
+	close(reply->ranges.items[reply->ranges_sent++].fd);
+	tank_spare_return(reply->spare, 1);
+}
+
+void tank_reply_free(struct tank_reply *reply)
+{
+	while (reply->ranges_sent < reply->ranges.count)
+		close_range_file(reply);
+	free(reply->ranges.items);
+	tank_buf_free(&reply->bytes);
+	*reply = (struct tank_reply){ .spare = reply->spare };
+}
+
+void tank_reply_begin(struct tank_reply *reply, int64_t correlation)
+{
+	tank_reply_free(reply);
+	tank_reply_int(reply, FRAME_SIZE_BYTES, 0);
+	tank_reply_int32(reply, correlation);
+}
+
+bool tank_reply_end(struct tank_reply *reply)
+{
+	int64_t size = (int64_t)reply->bytes.len - FRAME_SIZE_BYTES;
+
+	for (size_t i = 0; i < reply->ranges.count; i++)
+		size += reply->ranges.items[i].len;
+	tank_reply_set(reply, 0, FRAME_SIZE_BYTES, size);
+	return !reply->bytes.failed && size <= INT32_MAX;
+}
+
+size_t tank_reply_int(struct tank_reply *reply, size_t width, int64_t value)
+{
+	size_t at = reply->bytes.len;
+
+	if (tank_buf_room(&reply->bytes, width))
+		reply->bytes.len += width;
+	tank_reply_set(reply, at, width, value);
+	return at;
+}
+
+void tank_reply_set(struct tank_reply *reply, size_t at, size_t width, int64_t value)
+{
+	if (at + width > reply->bytes.len)
+		return;
+	for (uint64_t rest = (uint64_t)value; width--; rest >>= 8)
+		reply->bytes.data[at + width] = (uint8_t)rest;
+}
+
+void tank_reply_string(struct tank_reply *reply, const char *text)
+{
+	size_t len = text ? strnlen(text, INT16_MAX) : 0;
+
+	tank_reply_int16(reply, text ? (int64_t)len : -1);
+	tank_buf_add(&reply->bytes, text, len);
+}
+
+void tank_reply_bytes(struct tank_reply *reply, struct tank_bytes bytes)
+{
+	tank_reply_count(reply, bytes.len);
+	tank_buf_add(&reply->bytes, bytes.data, bytes.len);
+}
+
+bool tank_reply_range(struct tank_reply *reply, int fd, int64_t position, int64_t len)
+{
+	if (!tank_spare_take(reply->spare, 1))
+		return false;
+	int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	struct tank_range *range = own < 0 ? NULL : tank_array_add(&reply->ranges);
+	if (range) {
+		*range = (struct tank_range){ reply->bytes.len, own, position, len };
+		return true;
+	}
+	if (own >= 0)
+		close(own);
+	tank_spare_return(reply->spare, 1);
+	return false;
+}
+
+static ssize_t send_range(struct tank_reply *reply, struct tank_range *range, int socket)
+{
+	off_t position = range->position;
+	ssize_t sent = sendfile(socket, range->fd, &position, (size_t)range->len);
+
+	if (sent == 0)
+		errno = ENODATA; /* the file was cut since it was checked */
+	if (sent <= 0)
+		return -1;
+	range->position += sent;
+	range->len -= sent;
+	if (!range->len)
+		close_range_file(reply);
+	return sent;
+}
+
+int tank_reply_send(struct tank_reply *reply, int socket, bool has_more)
+{
+	for (;;) {
+		struct tank_range *range = reply->ranges_sent < reply->ranges.count ?
+						   &reply->ranges.items[reply->ranges_sent] :
+						   NULL;
+		size_t len = (range ? range->at : reply->bytes.len) - reply->bytes_sent;
+		ssize_t sent;
+
+		if (len) {
+			sent = send(socket, reply->bytes.data + reply->bytes_sent, len,
+				    MSG_NOSIGNAL | (range || has_more ? MSG_MORE : 0));
+			reply->bytes_sent += (size_t)TANK_MAX(sent, 0);
+		} else if (range) {
+			sent = send_range(reply, range, socket);
+		} else {
+			return 1;
+		}
+		if (sent < 0 && errno != EINTR)
+			return errno == EAGAIN ? 0 : -1;
+	}
+}

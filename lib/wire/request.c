@@ -1,0 +1,183 @@
+#include "wire/request.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "wire/layout.h"
+
+/* An item may take two bytes on the wire and eighty in memory. */
+#define ITEMS_MAX ((int64_t)150000)
+
+struct decoding {
+	struct tank_request *request;
+	const uint8_t *start, *at, *end;
+	int64_t items;
+	struct tank_err *err;
+};
+
+static int refuse(const struct decoding *in, const char *problem)
+{
+	return tank_fail(in->err, 0, "at byte %td: %s", in->at - in->start, problem);
+}
+
+static void *allocate(struct decoding *in, size_t count, size_t size)
+{
+	void **slot = tank_array_add(&in->request->allocations);
+
+	if (slot)
+		*slot = calloc(count, size);
+	return slot ? *slot : NULL;
+}
+
+static int take_int(struct decoding *in, ptrdiff_t width, int64_t *out)
+{
+	if (in->end - in->at < width)
+		return refuse(in, "it is cut short");
+	uint64_t value = *in->at & 0x80 ? UINT64_MAX : 0;
+	while (width--)
+		value = value << 8 | *in->at++;
+	*out = (int64_t)value;
+	return 0;
+}
+
+/* Also for a list, none of whose items can take less than a byte. -1 is null. */
+static int take_length(struct decoding *in, const struct tank_wire_field *field, int64_t *out)
+{
+	if (take_int(in, field->type == TANK_WIRE_STRING ? 2 : 4, out))
+		return -1;
+	if (*out < (field->may_be_null ? -1 : 0) || *out > in->end - in->at)
+		return refuse(in, "a length is impossible");
+	return 0;
+}
+
+static int take_string(struct decoding *in, const struct tank_wire_field *field, void *out)
+{
+	char *text = NULL;
+	int64_t len;
+
+	if (take_length(in, field, &len))
+		return -1;
+	if (out && len >= 0) {
+		if (memchr(in->at, 0, (size_t)len))
+			return refuse(in, "a name holds a zero byte");
+		text = allocate(in, (size_t)len + 1, 1);
+		if (!text)
+			return tank_fail_memory(in->err);
+		memcpy(text, in->at, (size_t)len);
+		memcpy(out, &text, sizeof text);
+	}
+	in->at += TANK_MAX(len, 0);
+	return 0;
+}
+
+static int take_bytes(struct decoding *in, const struct tank_wire_field *field,
+		      struct tank_bytes *out)
+{
+	int64_t len;
+
+	if (take_length(in, field, &len))
+		return -1;
+	if (out && len >= 0)
+		*out = (struct tank_bytes){ in->at, (size_t)len };
+	in->at += TANK_MAX(len, 0);
+	return 0;
+}
+
+static int take_fields(struct decoding *in, const struct tank_wire_field *field, void *owner);
+
+static int take_list(struct decoding *in, const struct tank_wire_field *field, void *out)
+{
+	TANK_LIST(char) list = { 0 };
+	int64_t count;
+
+	if (take_length(in, field, &count))
+		return -1;
+	list.is_null = count < 0;
+	list.count = (size_t)TANK_MAX(count, 0);
+	in->items += (int64_t)list.count;
+	if (in->items > ITEMS_MAX)
+		return refuse(in, "it names too many things");
+	if (list.count) {
+		list.items = allocate(in, list.count, field->item_size);
+		if (!list.items)
+			return tank_fail_memory(in->err);
+	}
+	for (size_t i = 0; i < list.count; i++)
+		if (take_fields(in, field->item, list.items + i * field->item_size))
+			return -1;
+	if (out)
+		memcpy(out, &list, sizeof list);
+	return 0;
+}
+
+static int take_fields(struct decoding *in, const struct tank_wire_field *field, void *owner)
+{
+	int rc = 0;
+
+	for (; rc == 0 && field->type != TANK_WIRE_END; field++) {
+		void *out = field->is_kept ? (char *)owner + field->at : NULL;
+		int64_t version = in->request->version, skipped;
+
+		if (version < field->since || (field->before && version >= field->before))
+			continue;
+		if (field->type == TANK_WIRE_STRING)
+			rc = take_string(in, field, out);
+		else if (field->type == TANK_WIRE_BYTES)
+			rc = take_bytes(in, field, out);
+		else if (field->type == TANK_WIRE_LIST)
+			rc = take_list(in, field, out);
+		else
+			rc = take_int(in, field->type, out ? out : &skipped);
+	}
+	return rc;
+}
+
+static struct decoding begin(struct tank_bytes bytes, struct tank_request *out,
+			     struct tank_err *err)
+{
+	const uint8_t *data = bytes.data ? bytes.data : (const uint8_t *)"";
+
+	*out = (struct tank_request){ 0 };
+	return (struct decoding){ out, data, data, data + bytes.len, 0, err };
+}
+
+int tank_request_decode(struct tank_bytes frame, struct tank_request *out, struct tank_err *err)
+{
+	struct decoding in = begin(frame, out, err);
+
+	if (take_fields(&in, tank_header_layout, out))
+		return tank_fail_in(err, "malformed request");
+	const struct tank_api *api = tank_api_of(out->key);
+	if (!api)
+		return tank_fail(err, 0, "requests of type %" PRId64 " are not served", out->key);
+	if (out->key != TANK_API_VERSIONS &&
+	    (out->version < api->first || out->version > api->last))
+		return tank_fail(err, 0,
+				 "%s version %" PRId64 " is not served, only %d to %d: set the "
+				 "client's Kafka version to 2.1",
+				 api->name, out->version, api->first, api->last);
+	if (out->key != TANK_API_PRODUCE && frame.len > TANK_OTHER_REQUEST_MAX)
+		return tank_fail(err, 0, "a %s request of %zu bytes is over the limit of %zu",
+				 api->name, frame.len, TANK_OTHER_REQUEST_MAX);
+	if (take_fields(&in, tank_layout_of(out->key), out))
+		return tank_fail_in(err, "malformed %s request", api->name);
+	return 0;
+}
+
+int tank_subscription_decode(struct tank_bytes metadata, struct tank_request *out,
+			     struct tank_err *err)
+{
+	struct decoding in = begin(metadata, out, err);
+
+	if (take_fields(&in, tank_subscription_layout, out))
+		return tank_fail_in(err, "malformed subscription");
+	return 0;
+}
+
+void tank_request_free(struct tank_request *request)
+{
+	for (size_t i = 0; i < request->allocations.count; i++)
+		free(request->allocations.items[i]);
+	free(request->allocations.items);
+	*request = (struct tank_request){ 0 };
+}

@@ -1,0 +1,21 @@
+/*
+ * Paying the syncs that calls owe. A partition has one sync running at a time, and the next serves
+ * every call that has come meanwhile; appends go on throughout. All of this is for the loop.
+ */
+#ifndef TANK_WIRE_SETTLE_H
+#define TANK_WIRE_SETTLE_H
+
+#include "wire/call.h"
+#include "wire/pool.h"
+
+struct tank_settler {
+	struct tank_pool *pool;
+	void (*on_paid)(struct tank_call *call); /* it may free the call */
+};
+
+/* Makes call->unpaid the number of its debts, which then wait for tank_settle_start. */
+void tank_settle_enter(struct tank_call *call);
+/* Apart from entering, so that calls which ran together share a sync. */
+void tank_settle_start(const struct tank_settler *settler, struct tank_call *call);
+
+#endif

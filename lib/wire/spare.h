@@ -1,0 +1,28 @@
+/*
+ * The descriptors that the server may keep open only to save time. Whoever gets none does without:
+ * reopens a file, or copies bytes. Any thread may call these.
+ */
+#ifndef TANK_WIRE_SPARE_H
+#define TANK_WIRE_SPARE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct tank_spare {
+	atomic_int descriptors;
+};
+
+static inline void tank_spare_return(struct tank_spare *spare, int count)
+{
+	atomic_fetch_add(&spare->descriptors, count);
+}
+
+static inline bool tank_spare_take(struct tank_spare *spare, int count)
+{
+	if (atomic_fetch_sub(&spare->descriptors, count) >= count)
+		return true;
+	tank_spare_return(spare, count);
+	return false;
+}
+
+#endif

@@ -1,0 +1,231 @@
+#include "wire/store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+void tank_store_open(struct tank_store *store, const struct tank_dir *root, bool will_sync)
+{
+	*store = (struct tank_store){ .root = root,
+				      .will_sync = will_sync,
+				      .spare = { tank_descriptor_budget() / 2 },
+				      .lock = PTHREAD_MUTEX_INITIALIZER };
+	tank_changes_open(&store->changes);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* The tree's keys are the names inside the topics. */
+static struct tank_hosted_topic *find(struct tank_store *store, const char *name)
+{
+	char **key = tfind(name, &store->by_name, compare_names);
+
+	return key ? (void *)(*key - offsetof(struct tank_hosted_topic, topic.name)) : NULL;
+}
+
+static void retire(struct tank_hosted_topic *topic)
+{
+	if (!topic->is_retired)
+		tdelete(topic->topic.name, &topic->store->by_name, compare_names);
+	topic->is_retired = true;
+}
+
+static int free_topic(struct tank_hosted_topic *topic, struct tank_err *err)
+{
+	int rc = 0;
+
+	for (int number = 0; topic->partitions && number < topic->topic.partitions; number++)
+		if (topic->partitions[number] && tank_hosted_free(topic->partitions[number], err))
+			rc = -1;
+	tank_topic_close(&topic->topic);
+	tank_spare_return(&topic->store->spare, 1);
+	free(topic->partitions);
+	free(topic);
+	return rc;
+}
+
+/* Frees the topics that nobody holds: all of them, or only the retired. */
+static int sweep(struct tank_store *store, bool is_thorough, struct tank_err *err)
+{
+	struct tank_hosted_topic *unused = NULL, *topic;
+	int rc = 0;
+
+	pthread_mutex_lock(&store->lock);
+	for (struct tank_hosted_topic **link = &store->topics; (topic = *link);) {
+		if (topic->holders || !(is_thorough || topic->is_retired)) {
+			link = &topic->next;
+			continue;
+		}
+		retire(topic);
+		*link = topic->next;
+		topic->next = unused;
+		unused = topic;
+	}
+	pthread_mutex_unlock(&store->lock);
+	while ((topic = unused)) {
+		unused = topic->next;
+		if (free_topic(topic, err))
+			rc = -1;
+	}
+	return rc;
+}
+
+int tank_store_close(struct tank_store *store, struct tank_err *err)
+{
+	int rc = sweep(store, true, err);
+
+	tank_changes_close(&store->changes);
+	return rc;
+}
+
+/* Returns the topic that has the name now: this one, or one that another thread opened first. */
+static struct tank_hosted_topic *enter(struct tank_store *store, struct tank_hosted_topic *topic)
+{
+	pthread_mutex_lock(&store->lock);
+	struct tank_hosted_topic *known = find(store, topic->topic.name);
+	bool is_same = known && known->topic.inode == topic->topic.inode &&
+		       known->topic.partitions >= topic->topic.partitions;
+	if (known && !is_same)
+		retire(known);
+	topic->is_retired = is_same || !tsearch(topic->topic.name, &store->by_name, compare_names);
+	topic->next = store->topics;
+	store->topics = topic;
+	known = is_same ? known : topic;
+	known->holders++;
+	pthread_mutex_unlock(&store->lock);
+	return known;
+}
+
+static struct tank_hosted_topic *open_topic(struct tank_store *store, const char *name,
+					    struct tank_err *err)
+{
+	struct tank_hosted_topic *topic = calloc(1, sizeof *topic);
+
+	if (!topic) {
+		tank_fail_memory(err);
+		return NULL;
+	}
+	topic->store = store;
+	/* A topic cannot do without its descriptor, so others give up theirs. */
+	if (atomic_fetch_sub(&store->spare.descriptors, 1) < 1 && sweep(store, true, err))
+		tank_warn("%s", err->msg);
+	if (tank_topic_open(store->root, name, &topic->topic, err) == 0) {
+		topic->partitions =
+			calloc((size_t)topic->topic.partitions, sizeof *topic->partitions);
+		if (topic->partitions)
+			return enter(store, topic);
+		tank_fail_memory(err);
+	} else if (err->status == TANK_USAGE || err->code == ENOTDIR) {
+		err->code = ENOENT;
+	}
+	free_topic(topic, err);
+	return NULL;
+}
+
+static bool has_grown_to(const struct tank_topic *topic, int64_t number)
+{
+	char name[24];
+
+	if (number < topic->partitions)
+		return false;
+	snprintf(name, sizeof name, "%" PRId64, number);
+	return tank_dir_has(&topic->dir, name);
+}
+
+static void drop_stale(struct tank_hosted_topic *topic)
+{
+	struct tank_store *store = topic->store;
+
+	pthread_mutex_lock(&store->lock);
+	retire(topic);
+	topic->holders--;
+	pthread_mutex_unlock(&store->lock);
+}
+
+static struct tank_hosted_topic *hold_topic(struct tank_store *store, const char *name,
+					    int64_t number, struct tank_err *err)
+{
+	pthread_mutex_lock(&store->lock);
+	struct tank_hosted_topic *topic = find(store, name);
+	if (topic)
+		topic->holders++;
+	pthread_mutex_unlock(&store->lock);
+
+	if (topic && tank_topic_is_current(&topic->topic) && !has_grown_to(&topic->topic, number))
+		return topic;
+	if (topic)
+		drop_stale(topic);
+	return open_topic(store, name, err);
+}
+
+struct tank_hosted *tank_store_hold(struct tank_store *store, const char *name, int64_t number,
+				    struct tank_err *err)
+{
+	struct tank_hosted_topic *topic = hold_topic(store, name, number, err);
+
+	if (!topic)
+		return NULL;
+	if (tank_topic_check_partition(&topic->topic, number, err)) {
+		err->code = ENOENT;
+		topic->holders--;
+		return NULL;
+	}
+	pthread_mutex_lock(&store->lock);
+	if (!topic->partitions[number])
+		topic->partitions[number] = tank_hosted_new(topic, (int)number);
+	struct tank_hosted *hosted = topic->partitions[number];
+	pthread_mutex_unlock(&store->lock);
+	if (!hosted) {
+		tank_fail_memory(err);
+		topic->holders--;
+	}
+	return hosted;
+}
+
+void tank_store_hold_again(struct tank_hosted *hosted)
+{
+	hosted->owner->holders++;
+}
+
+void tank_store_release(struct tank_hosted *hosted)
+{
+	hosted->owner->holders--;
+}
+
+/* Holds the topic after `topic`, or the first, and lets go of `topic`. */
+static struct tank_hosted_topic *step(struct tank_store *store, struct tank_hosted_topic *topic)
+{
+	pthread_mutex_lock(&store->lock);
+	struct tank_hosted_topic *next = topic ? topic->next : store->topics;
+	if (next)
+		next->holders++;
+	if (topic)
+		topic->holders--;
+	pthread_mutex_unlock(&store->lock);
+	return next;
+}
+
+void tank_store_tidy(struct tank_store *store)
+{
+	int64_t now = tank_monotonic_ms();
+	struct tank_err err;
+
+	for (struct tank_hosted_topic *topic = NULL; (topic = step(store, topic));) {
+		for (int number = 0; number < topic->topic.partitions; number++)
+			if (topic->partitions[number])
+				tank_hosted_tidy(topic->partitions[number], now);
+		if (!tank_topic_is_current(&topic->topic)) {
+			topic->holders++;
+			drop_stale(topic);
+		}
+	}
+	if (sweep(store, false, &err))
+		tank_warn("%s", err.msg);
+}

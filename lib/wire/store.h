@@ -1,0 +1,46 @@
+/*
+ * The topics that the server has open, shared by all threads. It is only a cache: each use checks
+ * that the name still leads to the same directory.
+ */
+#ifndef TANK_WIRE_STORE_H
+#define TANK_WIRE_STORE_H
+
+#include "wire/hosted.h"
+
+struct tank_hosted_topic {
+	struct tank_store *store;
+	struct tank_topic topic; /* never changes: a topic that has grown is opened anew */
+	atomic_int holders;
+
+	/* Under the store's lock. */
+	_Atomic(struct tank_hosted *) *partitions; /* each made on first use */
+	bool is_retired;			   /* it can no longer be found by name */
+	struct tank_hosted_topic *next;
+};
+
+struct tank_store {
+	const struct tank_dir *root; /* borrowed */
+	bool will_sync;
+	struct tank_spare spare;
+	struct tank_changes changes;
+
+	pthread_mutex_t lock; /* never held while waiting for the disk */
+	void *by_name;
+	struct tank_hosted_topic *topics;
+};
+
+void tank_store_open(struct tank_store *store, const struct tank_dir *root, bool will_sync);
+/* Syncs what awaits a sync. Nothing may be held. */
+int tank_store_close(struct tank_store *store, struct tank_err *err);
+
+/* Holds a partition until tank_store_release. err->code is ENOENT when there is none such. */
+struct tank_hosted *tank_store_hold(struct tank_store *store, const char *topic, int64_t number,
+				    struct tank_err *err);
+/* These two never block. */
+void tank_store_hold_again(struct tank_hosted *hosted);
+void tank_store_release(struct tank_hosted *hosted);
+
+/* Does the syncs that have come due, and closes what has not been used for a while. */
+void tank_store_tidy(struct tank_store *store);
+
+#endif

@@ -1,0 +1,139 @@
+/* CreateTopics, CreatePartitions and DeleteTopics. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "log/admin.h"
+#include "wire/handlers.h"
+#include "wire/settings.h"
+
+#define LEFT_TO_US (-1)
+
+static enum tank_code check_replicas(const struct tank_asked_topic *asked, struct tank_err *err)
+{
+	for (size_t i = 0; i < asked->partitions.count; i++) {
+		const struct tank_asked_partition *partition = &asked->partitions.items[i];
+
+		if (partition->replicas.count != 1 || partition->replicas.items[0] != TANK_NODE_ID)
+			return tank_refuse(err, TANK_CODE_INVALID_REPLICA_ASSIGNMENT,
+					   "the only broker is %d", TANK_NODE_ID);
+	}
+	return TANK_CODE_NONE;
+}
+
+static enum tank_code check_count(int64_t partitions, struct tank_err *err)
+{
+	if (partitions >= 1 && partitions <= TANK_PARTITIONS_MAX)
+		return TANK_CODE_NONE;
+	return tank_refuse(err, TANK_CODE_INVALID_PARTITIONS, "a topic has 1 to %d partitions",
+			   TANK_PARTITIONS_MAX);
+}
+
+static enum tank_code check_new(const struct tank_asked_topic *asked, int64_t partitions,
+				struct tank_config_changes *config, struct tank_err *err)
+{
+	if (tank_topic_check_name(asked->name, false, err))
+		return TANK_CODE_INVALID_TOPIC;
+	if (asked->replication != 1 && asked->replication != LEFT_TO_US)
+		return tank_refuse(err, TANK_CODE_INVALID_REPLICATION_FACTOR,
+				   "there is one broker, so the replication factor is 1");
+	for (size_t i = 0; i < asked->configs.count; i++) {
+		const struct tank_asked_config *item = &asked->configs.items[i];
+		const struct tank_setting *setting = tank_setting_find(item->name, err);
+
+		if (!setting || tank_setting_change(setting, item->value, config, err))
+			return TANK_CODE_INVALID_CONFIG;
+	}
+	enum tank_code code = check_count(partitions, err);
+	return code ? code : check_replicas(asked, err);
+}
+
+static enum tank_code create(struct tank_call *call, const struct tank_asked_topic *asked,
+			     struct tank_err *err)
+{
+	const struct tank_dir *root = call->broker->store.root;
+	struct tank_config_changes config = { 0 };
+	int64_t partitions = asked->partition_count == LEFT_TO_US ?
+				     (int64_t)TANK_MAX(asked->partitions.count, 1) :
+				     asked->partition_count;
+	enum tank_code code = check_new(asked, partitions, &config, err);
+
+	if (!code && call->request.is_validate_only) {
+		if (tank_dir_has(root, asked->name))
+			code = tank_refuse(err, TANK_CODE_TOPIC_ALREADY_EXISTS,
+					   "%s: the topic already exists", asked->name);
+	} else if (!code && tank_topic_create(root, asked->name, (int)partitions, &config, err)) {
+		code = err->code == EEXIST ? TANK_CODE_TOPIC_ALREADY_EXISTS :
+					     tank_call_blame(call, err);
+	}
+	free(config.items);
+	return code;
+}
+
+static enum tank_code grow(struct tank_call *call, const struct tank_asked_topic *asked,
+			   struct tank_err *err)
+{
+	struct tank_topic topic;
+	enum tank_code code = tank_call_open_topic(call, asked->name, &topic, err);
+
+	if (!code)
+		code = check_count(asked->partition_count, err);
+	if (!code)
+		code = check_replicas(asked, err);
+	if (!code && asked->partition_count <= topic.partitions)
+		code = tank_refuse(err, TANK_CODE_INVALID_PARTITIONS,
+				   "%s: has %d partitions already, and a topic can only grow",
+				   topic.name, topic.partitions);
+	if (!code && !call->request.is_validate_only &&
+	    tank_topic_grow(&topic, (int)asked->partition_count, err))
+		code = err->code ? tank_call_blame(call, err) : TANK_CODE_INVALID_PARTITIONS;
+	tank_topic_close(&topic);
+	return code;
+}
+
+static enum tank_code remove_topic(struct tank_call *call, const struct tank_asked_topic *asked,
+				   struct tank_err *err)
+{
+	if (tank_topic_check_name(asked->name, true, err))
+		return TANK_CODE_UNKNOWN_TOPIC_OR_PARTITION;
+	if (tank_topic_remove(call->broker->store.root, asked->name, err))
+		return tank_call_blame(call, err);
+	tank_explain("%s: removed for %s", asked->name, call->client->own.host);
+	return TANK_CODE_NONE;
+}
+
+typedef enum tank_code topic_action(struct tank_call *call, const struct tank_asked_topic *asked,
+				    struct tank_err *err);
+
+static void answer_each(struct tank_call *call, topic_action *act, bool has_message)
+{
+	struct tank_err err;
+
+	tank_reply_count(&call->reply, call->request.topics.count);
+	for (size_t i = 0; i < call->request.topics.count; i++) {
+		const struct tank_asked_topic *asked = &call->request.topics.items[i];
+		enum tank_code code = tank_call_check_writable(call, &err);
+
+		if (!code)
+			code = act(call, asked, &err);
+		tank_reply_string(&call->reply, asked->name);
+		if (has_message)
+			tank_call_add_result(call, code, &err);
+		else
+			tank_reply_int16(&call->reply, code);
+	}
+}
+
+void tank_answer_create_topics(struct tank_call *call)
+{
+	answer_each(call, create, call->request.version >= 1);
+}
+
+void tank_answer_create_partitions(struct tank_call *call)
+{
+	answer_each(call, grow, true);
+}
+
+void tank_answer_delete_topics(struct tank_call *call)
+{
+	answer_each(call, remove_topic, false);
+}

@@ -108,3 +108,10 @@ offers() {
 	prints indexer offers tank-cat logs -g ''
 	prints 'indexer mailer' offers tank-cat -g ''
 }
+
+@test "an option that changes the operands changes what is offered" {
+	prints :files offers tank-cat -Js ''
+	prints :files offers tank-cat --segment ''
+	prints '' offers tank-retain --all ''
+	prints 'logs orders' offers tank-mktopic --grow -p 2 ''
+}

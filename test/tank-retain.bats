@@ -279,7 +279,7 @@ is_a_tail_of_the_log() {
 	age t '2 days ago'
 	save_data
 	for fault in KILL EIO; do
-		sweep "$fault" "pwrite64,ftruncate,$SYNCS,$RENAMES,$NAMINGS" restore_data \
+		sweep "$fault" "pwrite64,ftruncate,$SYNCS,$RENAMES,unlinkat" restore_data \
 			is_a_tail_of_the_log tank-retain t
 	done
 }

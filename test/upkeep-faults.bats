@@ -61,14 +61,14 @@ recovers() {
 
 @test "a kill at any write, sync, rename or unlink loses, doubles and revives nothing" {
 	make_history
-	sweep KILL "pwrite64,ftruncate,$SYNCS,$RENAMES,$NAMINGS" restore_data recovers \
+	sweep KILL "pwrite64,ftruncate,$SYNCS,$RENAMES,unlinkat" restore_data recovers \
 		tank-compact t --force
 	((faults > 40))
 }
 
 @test "so does an error there, which is reported" {
 	make_history
-	sweep EIO "pwrite64,ftruncate,utimensat,$SYNCS,$RENAMES,$NAMINGS" restore_data recovers \
+	sweep EIO "pwrite64,ftruncate,utimensat,$SYNCS,$RENAMES,unlinkat" restore_data recovers \
 		tank-compact t --force
 	((faults > 40))
 }

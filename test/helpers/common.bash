@@ -276,8 +276,10 @@ as_nobody() {
 # ---- Tracing and injected faults
 
 # "${STRACE[@]}" OPTION... COMMAND... logs to the file `trace`, with the paths of descriptors.
-# LeakSanitizer needs ptrace for itself, so it is off there.
-STRACE=(strace -f -qq -y -o trace -E LSAN_OPTIONS=detect_leaks=0)
+# LeakSanitizer needs ptrace for itself, so it is off there. Reports go to standard error: to
+# prepare a log file the sanitizers call mkdir, which would take the faults meant for the command.
+STRACE=(strace -f -qq -y -o trace -E LSAN_OPTIONS=detect_leaks=0
+	-E "ASAN_OPTIONS=exitcode=$SANITIZER_STATUS" -E "UBSAN_OPTIONS=exitcode=$SANITIZER_STATUS")
 
 WRITES=write,pwrite64,writev,pwritev,ftruncate,copy_file_range
 SYNCS=fsync,fdatasync

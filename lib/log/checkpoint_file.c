@@ -208,7 +208,7 @@ static int remove_if_expired(void *starts, struct tank_slot *slot,
 
 int tank_checkpoints_expire(const struct tank_topic *topic, struct tank_err *err)
 {
-	int64_t *starts = malloc((size_t)topic->partitions * sizeof *starts);
+	int64_t *starts = calloc((size_t)topic->partitions, sizeof *starts);
 
 	if (!starts)
 		return tank_fail_memory(err);

@@ -98,6 +98,15 @@ setup() {
 	for_each check_references "${PAGES[@]}"
 }
 
+@test "the README lists every page, and tank(7) every command" {
+	for page in "${PAGES[@]##*/}"; do
+		grep -qF "](man/$page)" "$ROOT/README.md" || fail "the README's table lacks $page"
+	done
+	for name in "${COMMANDS[@]}"; do
+		grep -qx ".It Xr $name 1" "$ROOT/man/tank.7" || fail "tank(7) lacks $name"
+	done
+}
+
 @test "tank-config(5) has every key, with its default" {
 	tank-mktopic t
 	tank-config t | awk 'NR > 1 { print $1, $2 }' | sort >real

@@ -130,5 +130,6 @@ for_each() {
 		((status == 0)) || printf '== %s\n%s\n' "${item##*/}" "$output"
 		failures=$((failures + (status != 0)))
 	done
+	output='' # or bats would show the last item's, which may have passed
 	((failures == 0))
 }

@@ -20,8 +20,8 @@ enum tank_json_type {
 
 /* Borrows the document. A string's text is what stands between its quotes. */
 struct tank_json {
-	enum tank_json_type type;
 	struct tank_bytes text;
+	enum tank_json_type type;
 	bool has_escapes;
 };
 

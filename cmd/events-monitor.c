@@ -1,0 +1,116 @@
+#include "base/stop.h"
+#include "monitor/report.h"
+#include "monitor/watch.h"
+
+enum {
+	LICENSES = TANK_LONG_ONLY,
+	PUBLIC_KEY,
+	STATE,
+	STATUS,
+	CHECK,
+	WARN_PERCENT,
+	WARN_EXPIRY
+};
+
+static const struct tank_option options[] = {
+	SESSION_OPTIONS,
+	{ LICENSES, "licenses", "DIR", "where the licence files are" },
+	{ PUBLIC_KEY, "public-key", "FILE", "their issuer's key, unless one is compiled in" },
+	{ STATE, "state", "FILE", "remember the totals and what was sent in FILE" },
+	{ STATUS, "status", NULL, "print usage against the limits; send nothing" },
+	{ 'J', "json", NULL, "print the status as JSON Lines" },
+	{ CHECK, "check", NULL, "act as a monitoring plug-in; send nothing" },
+	{ WARN_PERCENT, "warn-percent", "N", "--check warns from N% of a limit (90)" },
+	{ WARN_EXPIRY, "warn-expiry", "DURATION", "--check warns this long before an expiry" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "events-monitor",
+	.usage = "[OPTION]... [FILE]...",
+	.summary = "Hold the counts of events-count against signed licences, and emit alerts.",
+	.options = options,
+	.example = "events-count flows.jsonl | events-monitor --licenses licenses --public-key "
+		   "key.pem\n"
+		   "events-monitor --config config.yml --status",
+	.version_note = tank_built_in_key,
+};
+
+struct request {
+	struct watch watch;
+	bool status, is_json, check, has_levels;
+	struct check_levels levels;
+};
+
+static void take_option(struct request *request, int key, const char *argument)
+{
+	struct watch *watch = &request->watch;
+
+	if (key == LICENSES)
+		watch->licenses = argument;
+	else if (key == PUBLIC_KEY)
+		watch->public_key = argument;
+	else if (key == STATE)
+		watch->state_path = argument;
+	else if (key == WARN_PERCENT)
+		request->levels.percent = tank_cli_int(1, 100);
+	else if (key == WARN_EXPIRY)
+		request->levels.expiry_ms = tank_cli_duration();
+	else
+		session_option(&watch->session, key, argument);
+	request->status |= key == STATUS;
+	request->is_json |= key == 'J';
+	request->check |= key == CHECK;
+	request->has_levels |= key == WARN_PERCENT || key == WARN_EXPIRY;
+}
+
+static void parse_options(struct request *request)
+{
+	const char *argument;
+
+	request->levels.percent = 90;
+	for (int key; (key = tank_cli_option(&argument));)
+		take_option(request, key, argument);
+	if (request->status + request->check + request->watch.session.follow > 1)
+		tank_cli_usage_error("give only one of --status, --check and --follow");
+	if (request->is_json && !request->status)
+		tank_cli_usage_error("--json is for --status; alerts are always JSON");
+	if (request->has_levels && !request->check)
+		tank_cli_usage_error("--warn-percent and --warn-expiry are for --check");
+	request->watch.is_reporting = request->status || request->check;
+}
+
+static enum check_status check(struct request *request, int rc, const struct tank_err *err)
+{
+	struct watch *watch = &request->watch;
+
+	if (rc || watch->has_lost_input)
+		return report_check_failure(rc ? err : &watch->loss);
+	return report_check(&watch->monitor, request->levels);
+}
+
+int main(int argc, char **argv)
+{
+	static struct request request;
+	enum check_status verdict = CHECK_OK;
+	struct tank_err err;
+
+	tank_cli_start(&command, argc, argv);
+	parse_options(&request);
+	int rc = watch_run(&request.watch, &err);
+
+	if (request.check && !tank_stop_signal())
+		verdict = check(&request, rc, &err);
+	else if (rc)
+		session_report(&err);
+	else if (request.status && !tank_stop_signal())
+		report_status(&request.watch.monitor, request.is_json);
+	watch_close(&request.watch);
+	if (!request.watch.session.follow)
+		tank_cli_die_if_stopped();
+	int status = tank_cli_finish();
+
+	if (!request.check)
+		return status;
+	return (int)(status ? CHECK_UNKNOWN : verdict);
+}

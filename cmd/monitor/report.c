@@ -1,0 +1,273 @@
+#include "monitor/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "cli/cli.h"
+#include "cli/table.h"
+#include "text/escape.h"
+
+#define BAR_WIDTH 20
+#define PROBLEMS_NAMED 5
+
+/* clang-format off */
+#define USAGE_COLUMNS \
+	{ "USED", "current_bytes", true }, { "LIMIT", "limit", true }, { NULL, "percent", false }, \
+	{ "USAGE", NULL, false }, { NULL, "expire_at", false }, { "EXPIRES", NULL, false }, \
+	{ "STATE", "state", false }
+
+static const struct tank_column organization_columns[] = {
+	{ NULL, "type", false }, { "ORGANIZATION", "organization_uuid", false }, USAGE_COLUMNS,
+	{ NULL, "unaccounted_bytes", false }, { NULL, "period_start", false },
+	{ NULL, "period_end", false }, { 0 },
+};
+
+static const struct tank_column license_columns[] = {
+	{ NULL, "type", false }, { "LICENCE", "uuid", false },
+	{ "ORGANIZATION", "organization_uuid", false }, USAGE_COLUMNS, { 0 },
+};
+/* clang-format on */
+
+static int compare_accounts(const void *left, const void *right)
+{
+	const struct tank_account *const *a = left, *const *b = right;
+
+	return strcmp((const char *)(*a)->name.data, (const char *)(*b)->name.data);
+}
+
+static int compare_licenses(const void *left, const void *right)
+{
+	const struct tank_license *a = left, *b = right;
+	int order = strcmp(tank_license_holder(a), tank_license_holder(b));
+
+	if (!order && a->expiry != b->expiry)
+		return a->expiry < b->expiry ? -1 : 1;
+	return order ? order : strcmp(a->uuid, b->uuid);
+}
+
+static void put_in_order(struct tank_monitor *monitor)
+{
+	if (monitor->accounts.entries.count)
+		qsort(monitor->accounts.entries.items, monitor->accounts.entries.count,
+		      sizeof(void *), compare_accounts);
+	if (monitor->licenses.count)
+		qsort(monitor->licenses.items, monitor->licenses.count, sizeof(struct tank_license),
+		      compare_licenses);
+}
+
+/* Rounded down, so that 100 means that the limit is reached. */
+static int64_t percent_of(int64_t used, int64_t limit)
+{
+	long double percent = limit ? (long double)used * 100 / (long double)limit : 100;
+
+	if (used < limit)
+		return TANK_MIN((int64_t)percent, 99);
+	return percent < (long double)INT32_MAX ? TANK_MAX((int64_t)percent, 100) : INT32_MAX;
+}
+
+static bool is_of_interest(const struct tank_account *account)
+{
+	return account->is_licensed || account->judged.counts;
+}
+
+static void add_usage(struct tank_table *table, int64_t used, int64_t limit, int64_t expiry)
+{
+	int64_t percent = percent_of(used, limit);
+	int filled = (int)(TANK_MIN(percent, 100) * BAR_WIDTH / 100);
+	char bar[BAR_WIDTH + 32];
+
+	snprintf(bar, sizeof bar, "[%.*s%.*s] %3" PRId64 "%%", filled, "####################",
+		 BAR_WIDTH - filled, "....................", percent);
+	tank_table_size(table, used);
+	tank_table_size(table, limit);
+	tank_table_int(table, percent);
+	tank_table_text(table, bar);
+	tank_table_int(table, tank_seconds(expiry));
+	tank_table_time(table, expiry);
+}
+
+static void add_organization(struct tank_table *table, const struct tank_monitor *monitor,
+			     const struct tank_account *account)
+{
+	int64_t used = tank_account_usage(account);
+
+	tank_table_text(table, "organization");
+	tank_table_text(table, (const char *)account->name.data);
+	if (account->is_licensed) {
+		add_usage(table, used, account->limit, account->expiry);
+		tank_table_text(table, used >= account->limit ? "limit_reached" : "ok");
+	} else {
+		/* People want to see what it sent, even though none of that is accounted. */
+		tank_table_size(table, table->is_json ? used : account->judged.bytes);
+		for (int column = 0; column < 5; column++)
+			tank_table_none(table);
+		tank_table_text(table, "unlicensed");
+	}
+	tank_table_int(table, account->unaccounted);
+	tank_table_int(table, tank_seconds(monitor->period_start));
+	tank_table_int(table, tank_seconds(monitor->period_start + monitor->timer.period));
+}
+
+/* Each organization's usage is charged to the licence that expires first, and so on. */
+static void add_licenses(struct tank_table *table, const struct tank_monitor *monitor)
+{
+	const struct tank_account *charged = NULL;
+	int64_t left = 0;
+
+	for (size_t i = 0; i < monitor->licenses.count; i++) {
+		const struct tank_license *license = &monitor->licenses.items[i];
+		const struct tank_account *account = tank_roster_find(
+			&monitor->accounts, tank_bytes_of(tank_license_holder(license)));
+		bool is_valid = tank_license_is_valid(license, monitor->now);
+
+		if (account != charged)
+			left = account ? tank_account_usage(account) : 0;
+		charged = account;
+		int64_t share = is_valid ? TANK_MIN(left, license->limit) : 0;
+
+		left -= share;
+		tank_table_text(table, "license");
+		tank_table_text(table, license->uuid);
+		tank_table_text(table, tank_license_holder(license));
+		add_usage(table, share, license->limit, license->expiry);
+		tank_table_text(table, is_valid ? "valid" : "expired");
+	}
+}
+
+void report_status(struct tank_monitor *monitor, bool is_json)
+{
+	struct tank_table table = { .columns = organization_columns, .is_json = is_json };
+
+	put_in_order(monitor);
+	if (!is_json)
+		printf("Period: %s to %s\n\n", tank_label_local_time(monitor->period_start).text,
+		       tank_label_local_time(monitor->period_start + monitor->timer.period).text);
+	for (size_t i = 0; i < monitor->accounts.entries.count; i++)
+		if (is_of_interest(monitor->accounts.entries.items[i]))
+			add_organization(&table, monitor, monitor->accounts.entries.items[i]);
+	tank_table_finish(&table);
+	if (!is_json && monitor->licenses.count)
+		putchar('\n');
+	table = (struct tank_table){ .columns = license_columns, .is_json = is_json };
+	add_licenses(&table, monitor);
+	tank_table_finish(&table);
+}
+
+/* A bar would start the performance data, and a quote would end a label in it. */
+static void add_plain(struct tank_buf *out, struct tank_bytes text)
+{
+	size_t start = out->len;
+
+	tank_escape_for_terminal(out, text);
+	for (size_t i = start; i < out->len; i++)
+		if (out->data[i] == '|' || out->data[i] == '\'' || out->data[i] == '=')
+			out->data[i] = '_';
+}
+
+static enum check_status check_account(const struct tank_account *account, int64_t now,
+				       struct check_levels levels, struct tank_buf *out)
+{
+	int64_t used = tank_account_usage(account), percent = percent_of(used, account->limit);
+	bool is_expiring = account->expiry - now <= levels.expiry_ms;
+
+	add_plain(out, account->name);
+	if (!account->is_licensed) {
+		tank_buf_add_text(out, " has no valid licence");
+		return CHECK_CRITICAL;
+	}
+	tank_buf_printf(out, " at %" PRId64 "%% (%s of %s)", percent, tank_label_size(used).text,
+			tank_label_size(account->limit).text);
+	if (is_expiring)
+		tank_buf_printf(out, " and a licence expires in %s",
+				tank_label_duration(account->expiry - now).text);
+	if (used >= account->limit)
+		return CHECK_CRITICAL;
+	return percent >= levels.percent || is_expiring ? CHECK_WARNING : CHECK_OK;
+}
+
+static void add_performance(struct tank_buf *out, const struct tank_account *account,
+			    struct check_levels levels)
+{
+	int64_t warning =
+		account->limit / 100 * levels.percent + account->limit % 100 * levels.percent / 100;
+
+	tank_buf_add_text(out, out->len ? " '" : " | '");
+	add_plain(out, account->name);
+	tank_buf_printf(out, "'=%" PRId64 "B;%" PRId64 ";%" PRId64 ";0",
+			tank_account_usage(account), warning, account->limit);
+}
+
+static enum check_status print_check(enum check_status status, struct tank_buf *text)
+{
+	static const char *const words[] = { "OK", "WARNING", "CRITICAL", "UNKNOWN" };
+
+	if (!tank_buf_string(text))
+		status = CHECK_UNKNOWN;
+	printf("EVENTS %s - %s\n", words[status],
+	       text->failed ? "out of memory" : (char *)text->data);
+	tank_buf_free(text);
+	return status;
+}
+
+/* The line names the first few of the organizations that are worst off. */
+enum check_status report_check(struct tank_monitor *monitor, struct check_levels levels)
+{
+	struct tank_buf line = { 0 }, one = { 0 }, performance = { 0 };
+	enum check_status worst = CHECK_OK;
+	size_t named = 0;
+
+	put_in_order(monitor);
+	for (size_t i = 0; i < monitor->accounts.entries.count; i++) {
+		const struct tank_account *account = monitor->accounts.entries.items[i];
+
+		if (!is_of_interest(account))
+			continue;
+		one.len = 0;
+		enum check_status status = check_account(account, monitor->now, levels, &one);
+
+		if (status > worst)
+			line.len = named = 0;
+		worst = TANK_MAX(worst, status);
+		if (status == worst && named++ < PROBLEMS_NAMED) {
+			tank_buf_add_text(&line, line.len ? ", " : "");
+			tank_buf_add(&line, one.data, one.len);
+		}
+		if (account->is_licensed)
+			add_performance(&performance, account, levels);
+	}
+	if (named > PROBLEMS_NAMED)
+		tank_buf_printf(&line, " and %zu more", named - PROBLEMS_NAMED);
+	if (!named)
+		tank_buf_add_text(&line, "there is no valid licence");
+	tank_buf_add(&line, performance.data, performance.len);
+	tank_buf_free(&one);
+	tank_buf_free(&performance);
+	return print_check(named ? worst : CHECK_CRITICAL, &line);
+}
+
+enum check_status report_check_failure(const struct tank_err *err)
+{
+	struct tank_buf line = { 0 };
+
+	add_plain(&line, tank_bytes_of(err->msg));
+	return print_check(CHECK_UNKNOWN, &line);
+}
+
+void report_totals(const struct tank_monitor *monitor)
+{
+	tank_cli_say("totals since %s%s:", tank_label_time(monitor->period_start).text,
+		     monitor->is_judging ? "" : " (still being read)");
+	for (size_t i = 0; i < monitor->accounts.entries.count; i++) {
+		const struct tank_account *account = monitor->accounts.entries.items[i];
+
+		if (account->is_licensed)
+			tank_cli_say("%s: %" PRId64 " of %" PRId64 " bytes", account->name.data,
+				     tank_account_usage(account), account->limit);
+		else if (account->read.counts)
+			tank_cli_say("%s: %" PRId64 " bytes%s", account->name.data,
+				     account->read.bytes,
+				     monitor->is_judging ? ", and no valid licence" : "");
+	}
+}

@@ -1,0 +1,205 @@
+#include "events/counter.h"
+
+#include "base/state.h"
+#include "events/licenses.h"
+
+static const struct tank_state_kind tallies_kind = { "TKEC", 1 };
+
+enum {
+	PRODUCT,
+	ORGANIZATION,
+	UUID,
+};
+
+struct tally {
+	struct tank_bytes name;
+	int64_t bytes, messages;
+	int64_t newest; /* of its records, or TANK_NO_TIME for one that is stamped when written */
+};
+
+void tank_counter_init(struct tank_counter *counter, const struct tank_counter_options *options)
+{
+	*counter = (struct tank_counter){
+		.options = *options,
+		.names = { tank_bytes_of("product_name"), tank_bytes_of("organization_uuid"),
+			   tank_bytes_of(options->uuid_key ? options->uuid_key : "") },
+		.name_count = options->uuid_key ? 3 : 1 + (size_t)options->organization_mode,
+		.organizations = TANK_ROSTER_OF(struct tally),
+		.uuids = TANK_ROSTER_OF(struct tally),
+	};
+}
+
+void tank_counter_free(struct tank_counter *counter)
+{
+	tank_roster_clear(&counter->organizations);
+	tank_roster_clear(&counter->uuids);
+	tank_buf_free(&counter->unescaped);
+	tank_buf_free(&counter->lines);
+}
+
+void tank_counter_examine(const struct tank_counter *counter, struct tank_bytes message,
+			  struct tank_sighting *out)
+{
+	static const struct tank_json everyone = { .type = TANK_JSON_STRING,
+						   .text = { (const uint8_t *)TANK_EVERYONE, 1 } };
+	struct tank_json values[TANK_COUNT(counter->names)] = { 0 };
+
+	out->is_valid = message.data && tank_json_pick(message, counter->names, counter->name_count,
+						       values, NULL) == 0;
+	out->organization = counter->options.organization_mode ? values[ORGANIZATION] : everyone;
+	out->uuid = values[UUID];
+	out->is_counted = out->is_valid && !tank_json_is_present(&values[PRODUCT]) &&
+			  out->organization.type == TANK_JSON_STRING;
+}
+
+static void write_tally(struct tank_counter *counter, const struct tank_roster *roster,
+			struct tally *tally)
+{
+	bool is_uuid = roster == &counter->uuids;
+	struct tank_buf *out = &counter->lines;
+
+	if (!tally->messages)
+		return;
+	tank_buf_add_text(out, is_uuid ? "{\"monitor\":\"uuid" : "{\"monitor\":\"organization");
+	tank_buf_add_text(out, "_received_bytes\",\"unit\":\"bytes\",\"value\":");
+	tank_buf_add_int(out, tally->bytes);
+	tank_buf_add_text(out, is_uuid ? ",\"uuid\":" : ",\"organization_uuid\":");
+	tank_json_add_string(out, tally->name);
+	tank_buf_add_text(out, ",\"timestamp\":");
+	tank_buf_add_int(
+		out, tank_seconds(tally->newest == TANK_NO_TIME ? counter->now : tally->newest));
+	tank_buf_add_text(out, ",\"messages\":");
+	tank_buf_add_int(out, tally->messages);
+	tank_buf_add_text(out, "}\n");
+	tally->bytes = tally->messages = 0;
+}
+
+static bool share_a_period(struct tank_timer timer, int64_t a, int64_t b)
+{
+	return a == b || (a != TANK_NO_TIME && b != TANK_NO_TIME &&
+			  tank_period_start(timer, a) == tank_period_start(timer, b));
+}
+
+static int charge(struct tank_counter *counter, struct tank_roster *roster,
+		  const struct tank_json *name, size_t bytes, int64_t time, struct tank_err *err)
+{
+	struct tally *tally =
+		tank_roster_get(roster, tank_json_unescape(name, &counter->unescaped));
+
+	if (!tally || counter->unescaped.failed) {
+		counter->lines.failed = true; /* the message may be half counted, so send no more */
+		return tank_fail_memory(err);
+	}
+	if (tally->messages && !share_a_period(counter->options.timer, tally->newest, time))
+		write_tally(counter, roster, tally);
+	tally->newest = tally->messages ? TANK_MAX(tally->newest, time) : time;
+	tally->bytes += (int64_t)bytes;
+	if (++tally->messages >= counter->options.batch_messages && counter->options.batch_messages)
+		write_tally(counter, roster, tally);
+	return 0;
+}
+
+static int describe_invalid(const struct tank_message *message, struct tank_err *err)
+{
+	struct tank_json none;
+
+	if (message->value.data)
+		tank_json_pick(message->value, NULL, 0, &none, err);
+	else
+		tank_fail(err, 0,
+			  message->partition < 0 ? "longer than 64 MiB" : "its value is null");
+	return tank_message_place_failure(message, err);
+}
+
+int tank_counter_add(struct tank_counter *counter, const struct tank_message *message,
+		     struct tank_err *err)
+{
+	const struct tank_sighting *sighting = message->note;
+	struct tank_sighting own;
+	int64_t time = TANK_NO_TIME;
+
+	if (!sighting) {
+		tank_counter_examine(counter, message->value, &own);
+		sighting = &own;
+	}
+	if (!sighting->is_valid && counter->options.is_strict)
+		return describe_invalid(message, err);
+	if (!sighting->is_valid && !counter->skipped.count++)
+		describe_invalid(message, &counter->skipped.first);
+	counter->seen++;
+	if (!sighting->is_counted)
+		return 0;
+	counter->counted++;
+	/* Kafka writes "no timestamp" as -1. */
+	if (counter->options.by_record_time)
+		time = message->timestamp < 0 ? counter->now :
+						TANK_MIN(message->timestamp, counter->now);
+	if (charge(counter, &counter->organizations, &sighting->organization, message->value.len,
+		   time, err))
+		return -1;
+	if (sighting->uuid.type != TANK_JSON_STRING && sighting->uuid.type != TANK_JSON_NUMBER)
+		return 0;
+	return charge(counter, &counter->uuids, &sighting->uuid, message->value.len, time, err);
+}
+
+static void flush_roster(struct tank_counter *counter, struct tank_roster *roster)
+{
+	for (size_t i = 0; i < roster->entries.count; i++)
+		write_tally(counter, roster, roster->entries.items[i]);
+	tank_roster_clear(roster);
+}
+
+void tank_counter_flush(struct tank_counter *counter)
+{
+	flush_roster(counter, &counter->organizations);
+	flush_roster(counter, &counter->uuids);
+}
+
+static void save_roster(const struct tank_roster *roster, bool is_uuid, struct tank_buf *out)
+{
+	for (size_t i = 0; i < roster->entries.count; i++) {
+		const struct tally *tally = roster->entries.items[i];
+
+		if (!tally->messages)
+			continue;
+		tank_state_add(out, is_uuid);
+		tank_state_add_bytes(out, tally->name);
+		tank_state_add(out, tally->bytes);
+		tank_state_add(out, tally->messages);
+		tank_state_add(out, tally->newest);
+	}
+}
+
+void tank_counter_save(const struct tank_counter *counter, struct tank_buf *out)
+{
+	tank_state_begin(out, &tallies_kind);
+	size_t bare = out->len;
+
+	save_roster(&counter->organizations, false, out);
+	save_roster(&counter->uuids, true, out);
+	if (out->len > bare)
+		tank_state_seal(out);
+	else
+		out->len = 0;
+}
+
+bool tank_counter_restore(struct tank_counter *counter, struct tank_bytes saved)
+{
+	struct tank_fields fields = { 0 };
+
+	if (saved.len && !tank_state_unseal(saved, &tallies_kind, &fields))
+		return false;
+	while (saved.len && tank_fields_remain(&fields)) {
+		bool is_uuid = tank_fields_take(&fields);
+		struct tank_bytes name = tank_fields_take_bytes(&fields);
+		struct tank_roster *roster = is_uuid ? &counter->uuids : &counter->organizations;
+		struct tally *tally = fields.overrun ? NULL : tank_roster_get(roster, name);
+
+		if (!tally)
+			return false;
+		tally->bytes = tank_fields_take(&fields);
+		tally->messages = tank_fields_take(&fields);
+		tally->newest = tank_fields_take(&fields);
+	}
+	return !fields.overrun;
+}

@@ -1,0 +1,53 @@
+/* Adds up the bytes of messages, and writes counts as lines of JSON. */
+#ifndef TANK_EVENTS_COUNTER_H
+#define TANK_EVENTS_COUNTER_H
+
+#include "events/inlet.h"
+#include "events/period.h"
+#include "events/roster.h"
+#include "text/json.h"
+
+struct tank_counter_options {
+	bool organization_mode;
+	const char *uuid_key; /* NULL unless there are to be totals by it; borrowed */
+	bool is_strict;
+	bool by_record_time;
+	int64_t batch_messages; /* 0 for no limit */
+	struct tank_timer timer;
+};
+
+/* What a message holds, which any thread may work out. It borrows the message. */
+struct tank_sighting {
+	bool is_valid, is_counted;
+	struct tank_json organization, uuid;
+};
+
+struct tank_counter {
+	struct tank_counter_options options;
+	struct tank_bytes names[3];
+	size_t name_count;
+	struct tank_roster organizations, uuids; /* the tallies that are not written yet */
+	struct tank_buf unescaped;
+	struct tank_skipped skipped;
+	int64_t seen, counted;
+
+	int64_t now;	       /* the caller keeps this up to date */
+	struct tank_buf lines; /* and sends and empties these */
+};
+
+void tank_counter_init(struct tank_counter *counter, const struct tank_counter_options *options);
+void tank_counter_free(struct tank_counter *counter);
+
+void tank_counter_examine(const struct tank_counter *counter, struct tank_bytes message,
+			  struct tank_sighting *out);
+/* The message's note, if it has one, is its sighting. */
+int tank_counter_add(struct tank_counter *counter, const struct tank_message *message,
+		     struct tank_err *err);
+/* Writes every tally. */
+void tank_counter_flush(struct tank_counter *counter);
+
+/* Makes *out the tallies, or empty if there are none; and back, which is false for other bytes. */
+void tank_counter_save(const struct tank_counter *counter, struct tank_buf *out);
+bool tank_counter_restore(struct tank_counter *counter, struct tank_bytes saved);
+
+#endif

@@ -1,0 +1,333 @@
+/*
+ * The input is cut into chunks without regard to lines. Each chunk's thread reads it, if it is of a
+ * regular file, and prepares the lines that lie wholly inside it. The calling thread takes the
+ * chunks in order, joins the lines that cross them, and hands all over, so that the outcome is that
+ * of one thread.
+ */
+#include "events/file_inlet.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/stop.h"
+#include "base/unicode.h"
+#include "base/worker.h"
+
+#define CHUNK_SIZE (512 * TANK_KIB)
+#define CHUNK_LINES 8192 /* any more are left unprepared */
+#define CHUNKS_MAX 12
+#define WORTH_A_THREAD (32 * TANK_KIB)
+#define LINE_MOST (64 * TANK_MIB)
+
+struct chunk {
+	struct tank_worker worker;
+	const struct tank_recipient *recipient;
+	int fd;
+	int64_t position; /* where its thread is to read it; -1 once it is read */
+	int code;	  /* errno */
+	uint8_t *data;
+	size_t len;
+	size_t head, rest; /* the prepared lines lie between these */
+	struct tank_bytes *lines;
+	uint8_t *notes;
+	size_t count;
+};
+
+struct file_inlet {
+	struct tank_inlet inlet;
+	char *const *paths;
+	int paths_left;
+	struct chunk chunks[CHUNKS_MAX];
+	size_t chunk_count, oldest, in_flight;
+
+	/* The file in hand. */
+	int fd;
+	int64_t position; /* of its next chunk; -1 when it has to be read in order */
+	bool is_exhausted, is_widened;
+	struct tank_message message;
+	struct tank_buf partial;
+	bool is_overlong;
+};
+
+static struct tank_bytes without_return(const uint8_t *start, size_t len)
+{
+	return (struct tank_bytes){ start, len - (len && start[len - 1] == '\r') };
+}
+
+static void prepare_chunk(void *context)
+{
+	struct chunk *chunk = context;
+	const struct tank_recipient *recipient = chunk->recipient;
+
+	if (chunk->position >= 0) {
+		ssize_t got = tank_pread_full(chunk->fd, chunk->data, CHUNK_SIZE, chunk->position);
+
+		chunk->code = got < 0 ? errno : 0;
+		chunk->len = got < 0 ? 0 : (size_t)got;
+	}
+	const uint8_t *end = chunk->data + chunk->len, *at = memchr(chunk->data, '\n', chunk->len);
+	size_t count = 0;
+
+	at = at ? at + 1 : end;
+	chunk->head = (size_t)(at - chunk->data);
+	while (recipient->prepare && count < CHUNK_LINES) {
+		const uint8_t *line_end = memchr(at, '\n', (size_t)(end - at));
+
+		if (!line_end)
+			break;
+		chunk->lines[count] = without_return(at, (size_t)(line_end - at));
+		recipient->prepare(recipient->context, chunk->lines[count],
+				   chunk->notes + count * recipient->note_size);
+		count++;
+		at = line_end + 1;
+	}
+	chunk->count = count;
+	chunk->rest = (size_t)(at - chunk->data);
+}
+
+static int hand_over(struct file_inlet *self, struct tank_bytes line, const void *note,
+		     struct tank_err *err)
+{
+	const struct tank_recipient *recipient = &self->inlet.recipient;
+
+	self->message.offset++;
+	if (line.data && (!line.len || *line.data != '{')) {
+		/* On any line, since files that were joined with cat(1) have theirs further down.
+		 */
+		line = tank_text_skip_bom(line);
+		note = NULL;
+		if (!tank_text_trim(line).len)
+			return 0;
+	}
+	self->message.value = line;
+	self->message.note = note;
+	return recipient->handle(recipient->context, &self->message, err);
+}
+
+static int end_partial(struct file_inlet *self, struct tank_err *err)
+{
+	struct tank_bytes line = tank_buf_bytes(&self->partial);
+
+	if (self->partial.failed)
+		return tank_fail_memory(err);
+	if (!self->message.offset && tank_text_check_encoding(line, err))
+		return tank_fail_in(err, "%s", self->message.origin);
+	line = self->is_overlong ? (struct tank_bytes){ 0 } : without_return(line.data, line.len);
+	self->partial.len = 0;
+	self->is_overlong = false;
+	return hand_over(self, line, NULL, err);
+}
+
+static int take_unprepared(struct file_inlet *self, const uint8_t *at, size_t len,
+			   struct tank_err *err)
+{
+	for (const uint8_t *end = at + len; at < end;) {
+		const uint8_t *line_end = memchr(at, '\n', (size_t)(end - at));
+
+		len = (size_t)((line_end ? line_end : end) - at);
+		self->is_overlong |= self->partial.len + len > LINE_MOST;
+		tank_buf_add(&self->partial, at, self->is_overlong ? 0 : len);
+		if (line_end && end_partial(self, err))
+			return -1;
+		at += len + (line_end != NULL);
+	}
+	return 0;
+}
+
+static int take_chunk(struct file_inlet *self, const struct chunk *chunk, struct tank_err *err)
+{
+	if (take_unprepared(self, chunk->data, chunk->head, err))
+		return -1;
+	for (size_t i = 0; i < chunk->count; i++)
+		if (hand_over(self, chunk->lines[i],
+			      chunk->notes + i * self->inlet.recipient.note_size, err))
+			return -1;
+	return take_unprepared(self, chunk->data + chunk->rest, chunk->len - chunk->rest, err);
+}
+
+static void close_file(struct file_inlet *self)
+{
+	for (size_t i = 0; i < self->chunk_count; i++)
+		tank_worker_wait(&self->chunks[i].worker);
+	self->in_flight = self->partial.len = 0;
+	self->is_overlong = self->is_exhausted = self->is_widened = false;
+	if (self->fd != STDIN_FILENO)
+		tank_file_close(&self->fd);
+	self->fd = -1;
+	self->inlet.has_ended = !self->paths_left;
+}
+
+static int give_up_file(struct file_inlet *self, int code, const char *action)
+{
+	struct tank_err err;
+
+	tank_fail(&err, code, "%s: %s", self->message.origin, action);
+	self->inlet.recipient.on_failure(self->inlet.recipient.context, &err);
+	close_file(self);
+	return 0;
+}
+
+static bool open_next_file(struct file_inlet *self)
+{
+	const char *path = *self->paths++;
+	bool is_standard = strcmp(path, "-") == 0;
+	struct stat st;
+
+	self->paths_left--;
+	self->message = (struct tank_message){ .timestamp = TANK_NO_TIME,
+					       .origin = is_standard ? "standard input" : path,
+					       .partition = -1 };
+	self->fd = is_standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+	if (self->fd < 0 || fstat(self->fd, &st))
+		return false;
+	bool is_large = S_ISREG(st.st_mode) && st.st_size > (off_t)CHUNK_SIZE;
+
+	self->position = is_large ? lseek(self->fd, 0, SEEK_CUR) : -1;
+	return true;
+}
+
+/* Returns whether there was anything to read, or an error or the end to learn of. */
+static bool read_in_order(struct file_inlet *self, struct chunk *chunk, int64_t timeout_ms)
+{
+	struct pollfd input = { .fd = self->fd, .events = POLLIN };
+
+	if (tank_stop_poll(&input, 1, timeout_ms) == 0)
+		return false;
+	ssize_t got = read(self->fd, chunk->data, CHUNK_SIZE);
+
+	if (got < 0 && (errno == EINTR || errno == EAGAIN))
+		return false;
+	chunk->code = got < 0 ? errno : 0;
+	chunk->len = got < 0 ? 0 : (size_t)got;
+	self->is_exhausted = got <= 0;
+	if (!self->is_widened && chunk->len >= WORTH_A_THREAD) {
+		self->is_widened = true;
+		fcntl(self->fd, F_SETPIPE_SZ, (int)(2 * CHUNK_SIZE));
+	}
+	return true;
+}
+
+static bool equip(struct chunk *chunk)
+{
+	if (!chunk->data) {
+		chunk->data = malloc(CHUNK_SIZE);
+		chunk->lines = calloc(CHUNK_LINES, sizeof *chunk->lines);
+		chunk->notes = calloc(CHUNK_LINES, TANK_MAX(chunk->recipient->note_size, 1));
+	}
+	return chunk->data && chunk->lines && chunk->notes;
+}
+
+static int start_chunks(struct file_inlet *self, int64_t timeout_ms, struct tank_err *err)
+{
+	while (self->in_flight < self->chunk_count && !self->is_exhausted && !tank_stop_signal()) {
+		struct chunk *chunk =
+			&self->chunks[(self->oldest + self->in_flight) % self->chunk_count];
+
+		if (!equip(chunk))
+			return tank_fail_memory(err);
+		chunk->fd = self->fd;
+		chunk->position = self->position;
+		if (self->position >= 0)
+			self->position += (int64_t)CHUNK_SIZE;
+		else if (!read_in_order(self, chunk, self->in_flight ? 0 : timeout_ms))
+			break;
+		if (self->chunk_count > 1 && (self->position >= 0 || chunk->len >= WORTH_A_THREAD))
+			tank_worker_give(&chunk->worker, prepare_chunk, chunk);
+		else
+			prepare_chunk(chunk);
+		self->in_flight++;
+	}
+	return 0;
+}
+
+static int take_oldest(struct file_inlet *self, struct tank_err *err)
+{
+	struct chunk *chunk = &self->chunks[self->oldest];
+
+	tank_worker_wait(&chunk->worker);
+	self->oldest = (self->oldest + 1) % self->chunk_count;
+	self->in_flight--;
+	if (chunk->code)
+		return give_up_file(self, chunk->code, "read");
+	if (take_chunk(self, chunk, err))
+		return -1;
+	if (chunk->position >= 0 ? chunk->len == CHUNK_SIZE : chunk->len > 0)
+		return 0;
+	/* Whoever shares standard input with us goes on from its end. */
+	if (chunk->position >= 0)
+		lseek(self->fd, chunk->position + (int64_t)chunk->len, SEEK_SET);
+	if (self->partial.len && end_partial(self, err))
+		return -1;
+	close_file(self);
+	return 0;
+}
+
+static int read_files(struct tank_inlet *inlet, int64_t timeout_ms, struct tank_err *err)
+{
+	struct file_inlet *self = (struct file_inlet *)inlet;
+
+	if (inlet->has_ended)
+		return 0;
+	if (self->fd < 0 && !open_next_file(self))
+		return give_up_file(self, errno, "open");
+	if (start_chunks(self, timeout_ms, err) || (self->in_flight && take_oldest(self, err)))
+		return -1;
+	/* What has been taken out of a pipe cannot be left for the next run. */
+	while (self->in_flight && tank_stop_signal())
+		if (take_oldest(self, err))
+			return -1;
+	inlet->is_idle = !self->in_flight && self->position < 0;
+	return 0;
+}
+
+static void close_files(struct tank_inlet *inlet)
+{
+	struct file_inlet *self = (struct file_inlet *)inlet;
+
+	close_file(self);
+	for (size_t i = 0; i < self->chunk_count; i++) {
+		tank_worker_close(&self->chunks[i].worker);
+		free(self->chunks[i].data);
+		free(self->chunks[i].lines);
+		free(self->chunks[i].notes);
+	}
+	tank_buf_free(&self->partial);
+	free(self);
+}
+
+/* Two a core, so that none waits while its last chunk is handed over. */
+static size_t chunks_for(const struct tank_recipient *recipient)
+{
+	cpu_set_t cores;
+
+	if (!recipient->prepare || sched_getaffinity(0, sizeof cores, &cores) ||
+	    CPU_COUNT(&cores) < 2)
+		return 1;
+	return TANK_MIN(2 * (size_t)CPU_COUNT(&cores), CHUNKS_MAX);
+}
+
+int tank_file_inlet_open(char *const *paths, int count, const struct tank_recipient *recipient,
+			 struct tank_inlet **out, struct tank_err *err)
+{
+	struct file_inlet *self = calloc(1, sizeof *self);
+
+	if (!self)
+		return tank_fail_memory(err);
+	self->inlet = (struct tank_inlet){ .read = read_files,
+					   .close = close_files,
+					   .recipient = *recipient,
+					   .has_caught_up = true,
+					   .has_ended = !count };
+	self->paths = paths;
+	self->paths_left = count;
+	self->fd = -1;
+	self->chunk_count = chunks_for(recipient);
+	for (size_t i = 0; i < self->chunk_count; i++)
+		self->chunks[i].recipient = &self->inlet.recipient;
+	*out = &self->inlet;
+	return 0;
+}

@@ -1,0 +1,11 @@
+/* Files and pipes as an inlet, a message a line. Blank lines are no messages. */
+#ifndef TANK_EVENTS_FILE_INLET_H
+#define TANK_EVENTS_FILE_INLET_H
+
+#include "events/inlet.h"
+
+/* Borrows the paths. "-" is standard input. */
+int tank_file_inlet_open(char *const *paths, int count, const struct tank_recipient *recipient,
+			 struct tank_inlet **out, struct tank_err *err);
+
+#endif

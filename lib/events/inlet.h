@@ -1,0 +1,59 @@
+/* Where the accounting commands get their messages: files, local topics or Kafka. */
+#ifndef TANK_EVENTS_INLET_H
+#define TANK_EVENTS_INLET_H
+
+#include "base/buf.h"
+
+#define TANK_NO_TIME INT64_MIN
+
+/* It lasts only for the call of the handler. */
+struct tank_message {
+	struct tank_bytes value; /* null for a tombstone, and for a line that is too long */
+	int64_t timestamp;
+	const char *origin; /* a topic, or a file */
+	int partition;	    /* -1 in a file */
+	int64_t offset;	    /* or the line's number */
+	const void *note;   /* what `prepare` made of it, or NULL if that did not see it */
+};
+
+struct tank_recipient {
+	/* A message that this fails on is not consumed: no commit moves past it. */
+	int (*handle)(void *context, const struct tank_message *message, struct tank_err *err);
+	/* Work that other threads may do ahead, in any order. May be NULL. */
+	void (*prepare)(const void *context, struct tank_bytes value, void *note);
+	size_t note_size;
+	/* Called before Kafka takes partitions away, to send and commit. May be NULL. */
+	int (*release)(void *context, struct tank_err *err);
+	/* Told of a file or a partition that is given up; the others go on. */
+	void (*on_failure)(void *context, const struct tank_err *err);
+	void *context;
+};
+
+struct tank_inlet {
+	/*
+	 * Hands over a moment's worth of messages, if need be after waiting up to timeout_ms for
+	 * them. It returns early for a signal.
+	 */
+	int (*read)(struct tank_inlet *inlet, int64_t timeout_ms, struct tank_err *err);
+	/* Moves the group past all that was consumed. NULL when there is no group to move. */
+	int (*commit)(struct tank_inlet *inlet, struct tank_err *err);
+	void (*close)(struct tank_inlet *inlet);
+
+	struct tank_recipient recipient;
+	bool is_idle;	    /* the last read left nothing waiting */
+	bool has_caught_up; /* with the end as it was at the start */
+	bool has_ended;	    /* there will be no more */
+};
+
+/* The messages that had to be passed over, for one warning. Zeroed is none. */
+struct tank_skipped {
+	int64_t count;
+	struct tank_err first;
+};
+
+/* Puts "FILE: line N: " or "TOPIC/PARTITION: offset N: " in front of the failure. */
+int tank_message_place_failure(const struct tank_message *message, struct tank_err *err);
+/* Warns of them, if there are any, and starts anew. `what` is such as "invalid message". */
+void tank_skipped_warn(struct tank_skipped *skipped, const char *what);
+
+#endif

@@ -1,0 +1,30 @@
+/* Topics on a Kafka cluster. librdkafka is loaded when the first of these is called. */
+#ifndef TANK_EVENTS_KAFKA_H
+#define TANK_EVENTS_KAFKA_H
+
+#include "events/inlet.h"
+#include "events/outlet.h"
+#include "events/settings.h"
+
+struct tank_kafka_options {
+	const struct tank_route *route; /* borrowed */
+	/* How long the cluster may fail to answer. A follower warns then, and goes on trying. */
+	int64_t timeout_ms;
+	bool is_following;
+};
+
+struct tank_kafka_start {
+	const char *group; /* borrowed; NULL to start from `since` */
+	bool moves_group;  /* it joins the group and commits; otherwise it only looks */
+	int64_t since;	   /* a record time, or TANK_NO_TIME for the beginning */
+};
+
+/* Neither waits for the cluster. A partition of -1 is any. */
+int tank_kafka_inlet_open(const struct tank_kafka_options *options,
+			  const struct tank_kafka_start *start,
+			  const struct tank_recipient *recipient, struct tank_inlet **out,
+			  struct tank_err *err);
+int tank_kafka_outlet_open(const struct tank_kafka_options *options, const char *topic,
+			   int partition, struct tank_outlet **out, struct tank_err *err);
+
+#endif

@@ -1,0 +1,126 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "events/kafka_client.h"
+
+struct kafka_outlet {
+	struct tank_outlet outlet;
+	struct tank_kafka_client client;
+	rd_kafka_topic_t *topic;
+	int partition;
+	int64_t undelivered, heard_at;
+	rd_kafka_resp_err_t refusal;
+};
+
+static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
+{
+	struct kafka_outlet *self = ((struct tank_kafka_client *)opaque)->owner;
+
+	(void)handle;
+	self->undelivered--;
+	self->heard_at = tank_monotonic_ms();
+	if (!self->refusal)
+		self->refusal = message->err;
+}
+
+static int fail_refused(const struct kafka_outlet *self, rd_kafka_resp_err_t code,
+			struct tank_err *err)
+{
+	return tank_fail(err, 0, "Kafka at %s: %s: not delivered: %s",
+			 tank_route_brokers(self->client.options.route), rd.topic_name(self->topic),
+			 rd.err2str(code));
+}
+
+static int await_some(struct kafka_outlet *self, struct tank_err *err)
+{
+	struct tank_kafka_client *client = &self->client;
+	char what[TANK_TOPIC_NAME_MAX + 64];
+
+	if (tank_kafka_serve(client, TANK_KAFKA_SLICE_MS, err))
+		return -1;
+	if (self->refusal)
+		return fail_refused(self, self->refusal, err);
+	bool must_stop = tank_kafka_is_out_of_grace(client);
+
+	if (!self->undelivered ||
+	    (!must_stop && tank_monotonic_ms() - self->heard_at < client->options.timeout_ms))
+		return 0;
+	snprintf(what, sizeof what, "%s: not delivered", rd.topic_name(self->topic));
+	tank_kafka_fail_late(client, what, err);
+	if (!*client->last_error)
+		tank_err_append(err, "; does the topic exist?");
+	if (must_stop || !client->options.is_following)
+		return -1;
+	tank_kafka_warn(client, "%s", err->msg);
+	return 0;
+}
+
+/* Kafka refuses records that are stamped far from its own clock, so they get the real time. */
+static int send_to_kafka(struct tank_outlet *outlet, struct tank_bytes lines, int64_t now,
+			 struct tank_err *err)
+{
+	struct kafka_outlet *self = (struct kafka_outlet *)outlet;
+
+	(void)now;
+	self->heard_at = tank_monotonic_ms();
+	for (struct tank_bytes line; tank_outlet_take_line(&lines, &line); self->undelivered++)
+		while (rd.produce(self->topic, self->partition, RD_KAFKA_MSG_F_COPY,
+				  (void *)line.data, line.len, NULL, 0, NULL)) {
+			if (rd.last_error() != RD_KAFKA_RESP_ERR__QUEUE_FULL || !self->undelivered)
+				return fail_refused(self, rd.last_error(), err);
+			if (await_some(self, err))
+				return -1;
+		}
+	while (self->undelivered)
+		if (await_some(self, err))
+			return -1;
+	return 0;
+}
+
+static void close_outlet(struct tank_outlet *outlet)
+{
+	struct kafka_outlet *self = (struct kafka_outlet *)outlet;
+
+	if (self->topic)
+		rd.topic_destroy(self->topic);
+	tank_kafka_disconnect(&self->client);
+	free(self);
+}
+
+static int connect_outlet(struct kafka_outlet *self, const char *topic, struct tank_err *err)
+{
+	/* We keep our own time; and with one request at a time, a retry cannot reorder alerts. */
+	static const char *const defaults[] = { "message.timeout.ms", "0", "max.in.flight", "1",
+						0 };
+	static const char *const fixed[] = { "delivery.report.only.error", "false", 0 };
+	rd_kafka_conf_t *conf;
+
+	if (tank_kafka_configure(&self->client, defaults, fixed, &conf, err))
+		return -1;
+	rd.conf_set_dr_msg_cb(conf, on_delivery);
+	if (tank_kafka_connect(&self->client, RD_KAFKA_PRODUCER, conf, err))
+		return -1;
+	self->topic = rd.topic_new(self->client.handle, topic, NULL);
+	if (!self->topic)
+		return tank_fail_as(err, TANK_USAGE, "%s: %s", topic, rd.err2str(rd.last_error()));
+	return 0;
+}
+
+int tank_kafka_outlet_open(const struct tank_kafka_options *options, const char *topic,
+			   int partition, struct tank_outlet **out, struct tank_err *err)
+{
+	struct kafka_outlet *self = calloc(1, sizeof *self);
+
+	if (!self)
+		return tank_fail_memory(err);
+	self->outlet = (struct tank_outlet){ send_to_kafka, close_outlet };
+	self->client = (struct tank_kafka_client){ .options = *options, .owner = self };
+	self->partition = partition < 0 ? RD_KAFKA_PARTITION_UA : partition;
+	if (connect_outlet(self, topic, err)) {
+		close_outlet(&self->outlet);
+		return -1;
+	}
+	*out = &self->outlet;
+	return 0;
+}

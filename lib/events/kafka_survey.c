@@ -1,0 +1,108 @@
+#include "events/kafka_survey.h"
+
+#include <errno.h>
+
+struct tank_kafka_partition *tank_kafka_partition(const struct tank_kafka_partitions *partitions,
+						  const char *topic, int number)
+{
+	for (size_t i = 0; i < partitions->count; i++)
+		if (partitions->items[i].number == number &&
+		    strcmp(partitions->items[i].topic, topic) == 0)
+			return &partitions->items[i];
+	return NULL;
+}
+
+static int fail_request(const struct tank_kafka_client *client, const char *topic,
+			rd_kafka_resp_err_t code, struct tank_err *err)
+{
+	bool is_missing = code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+
+	tank_fail(err, 0, "Kafka at %s: %s: %s", tank_route_brokers(client->options.route), topic,
+		  is_missing ? "no such topic" : rd.err2str(code));
+	if (code != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED &&
+	    code != RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION)
+		err->code = is_missing ? ENOENT : EAGAIN;
+	return -1;
+}
+
+static int add_partitions(struct tank_kafka_client *client, const char *name, int timeout_ms,
+			  struct tank_kafka_partitions *partitions, struct tank_err *err)
+{
+	rd_kafka_topic_t *topic = rd.topic_new(client->handle, name, NULL);
+	const rd_kafka_metadata_t *metadata = NULL;
+	int count = 0;
+
+	if (!topic)
+		return fail_request(client, name, RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION, err);
+	rd_kafka_resp_err_t code = rd.metadata(client->handle, 0, topic, &metadata, timeout_ms);
+
+	if (!code) {
+		code = metadata->topic_cnt ? metadata->topics->err :
+					     RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+		count = code ? 0 : metadata->topics->partition_cnt;
+		rd.metadata_destroy(metadata);
+	}
+	rd.topic_destroy(topic);
+	for (int number = 0; number < count; number++) {
+		if (tank_kafka_partition(partitions, name, number))
+			continue;
+		struct tank_kafka_partition *partition = tank_array_add(partitions);
+
+		if (!partition)
+			return tank_fail_memory(err);
+		*partition = (struct tank_kafka_partition){ .topic = name, .number = number };
+	}
+	return code ? fail_request(client, name, code, err) : 0;
+}
+
+/* Sets their ends for RD_KAFKA_OFFSET_END, and otherwise their starts. */
+static int look_up(struct tank_kafka_client *client, struct tank_kafka_partition *partitions,
+		   size_t count, int64_t time, int timeout_ms, struct tank_err *err)
+{
+	rd_kafka_topic_partition_list_t *list = rd.topic_partition_list_new((int)count);
+
+	for (size_t i = 0; i < count; i++)
+		rd.topic_partition_list_add(list, partitions[i].topic, partitions[i].number)
+			->offset = time;
+	rd_kafka_resp_err_t code = rd.offsets_for_times(client->handle, list, timeout_ms);
+
+	for (size_t i = 0; !code && i < count; i++) {
+		int64_t offset = list->elems[i].offset;
+
+		code = list->elems[i].err;
+		if (time == RD_KAFKA_OFFSET_END)
+			partitions[i].end = offset;
+		else /* the end that was seen before, so that nothing written since is passed over
+		      */
+			partitions[i].start = offset < 0 ? partitions[i].end : offset;
+	}
+	rd.topic_partition_list_destroy(list);
+	if (!code)
+		return 0;
+	fail_request(client, partitions->topic, code, err);
+	if (err->code == ENOENT) /* it was there a moment ago, and its leader is not ready */
+		err->code = EAGAIN;
+	return -1;
+}
+
+int tank_kafka_survey(struct tank_kafka_client *client, int64_t since, int timeout_ms,
+		      struct tank_kafka_partitions *partitions, struct tank_err *err)
+{
+	const struct tank_names *topics = &client->options.route->read_topics;
+	size_t known = partitions->count;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < topics->count; i++)
+		rc = add_partitions(client, topics->items[i], timeout_ms, partitions, err);
+	size_t count = partitions->count - known;
+
+	if (rc == 0 && count)
+		rc = look_up(client, partitions->items + known, count, RD_KAFKA_OFFSET_END,
+			     timeout_ms, err);
+	if (rc == 0 && count && since != TANK_NO_TIME)
+		rc = look_up(client, partitions->items + known, count, TANK_MAX(since, 0),
+			     timeout_ms, err);
+	if (rc)
+		partitions->count = known;
+	return rc;
+}

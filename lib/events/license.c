@@ -1,0 +1,185 @@
+#include "events/license.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/unicode.h"
+#include "events/fields.h"
+#include "events/small_file.h"
+#include "text/base64.h"
+
+/* What reading one file needs along the way. */
+struct scratch {
+	struct tank_buf file, unwrapped, encoded_info, encoded_signature, signature, info;
+};
+
+/* Takes the line breaks that base64(1) and mail put in. */
+static bool decode(struct tank_bytes text, struct tank_buf *out)
+{
+	struct tank_buf digits = { 0 };
+
+	for (size_t i = 0; i < text.len; i++)
+		if (!isspace(text.data[i]))
+			tank_buf_add_byte(&digits, text.data[i]);
+	bool is_decoded = digits.len && tank_base64_decode(out, tank_buf_bytes(&digits));
+
+	tank_buf_free(&digits);
+	return is_decoded;
+}
+
+static void encode(struct tank_bytes bytes, struct tank_buf *out)
+{
+	size_t start = out->len;
+
+	tank_base64_encode(out, bytes);
+	for (size_t i = start; i < out->len; i++)
+		if (out->data[i] == '+' || out->data[i] == '/')
+			out->data[i] = out->data[i] == '+' ? '-' : '_';
+}
+
+/* Leaves *out NULL for a member that is missing, null or empty. */
+static int copy_text(const struct tank_json *value, const char *name, char **out,
+		     struct tank_err *err)
+{
+	struct tank_buf storage = { 0 };
+	int rc = 0;
+
+	if (value->type == TANK_JSON_NULL)
+		return 0;
+	if (value->type != TANK_JSON_STRING)
+		return tank_fail(err, 0, "its %s is not a string", name);
+	struct tank_bytes text = tank_json_unescape(value, &storage);
+
+	*out = text.len ? strndup((const char *)text.data, text.len) : NULL;
+	if (storage.failed || (text.len && !*out))
+		rc = tank_fail_memory(err);
+	else if (*out && strlen(*out) != text.len)
+		rc = tank_fail(err, 0, "its %s holds a NUL", name);
+	tank_buf_free(&storage);
+	return rc;
+}
+
+static int parse_info(struct tank_bytes info, struct tank_license *out, struct tank_err *err)
+{
+	enum {
+		UUID,
+		EXPIRY,
+		LIMIT,
+		ORGANIZATION,
+		CLUSTER,
+		FIELDS
+	};
+	const struct tank_bytes names[FIELDS] = {
+		tank_bytes_of("uuid"),	       tank_bytes_of("expire_at"),
+		tank_bytes_of("limit_bytes"),  tank_bytes_of("organization_uuid"),
+		tank_bytes_of("cluster_uuid"),
+	};
+	struct tank_json values[FIELDS];
+
+	if (tank_json_pick(info, names, FIELDS, values, err))
+		return tank_fail_in(err, "its info");
+	if (copy_text(&values[UUID], "uuid", &out->uuid, err) ||
+	    copy_text(&values[ORGANIZATION], "organization_uuid", &out->organization, err) ||
+	    (values[CLUSTER].type == TANK_JSON_STRING &&
+	     copy_text(&values[CLUSTER], "cluster_uuid", &out->cluster, err)))
+		return -1;
+	if (!out->uuid)
+		return tank_fail(err, 0, "it has no uuid");
+	if (!tank_field_time(&values[EXPIRY], &out->expiry))
+		return tank_fail(err, 0, "its expire_at is missing or not a time in Unix seconds");
+	if (!tank_field_bytes(&values[LIMIT], &out->limit))
+		return tank_fail(err, 0, "its limit_bytes is missing or not a number of bytes");
+	/* Were it an organization's name, its counters_reset would unblock everyone. */
+	if (out->organization && strcmp(out->organization, "*") == 0) {
+		free(out->organization);
+		out->organization = NULL;
+	}
+	return 0;
+}
+
+static int parse_file(struct scratch *scratch, EVP_PKEY *key, struct tank_license *out,
+		      struct tank_err *err)
+{
+	const struct tank_bytes names[] = { tank_bytes_of("encoded_info"),
+					    tank_bytes_of("signature") };
+	struct tank_bytes text = tank_buf_bytes(&scratch->file);
+	struct tank_json values[TANK_COUNT(names)];
+
+	if (tank_text_check_encoding(text, err))
+		return -1;
+	text = tank_text_skip_bom(text);
+	if (decode(text, &scratch->unwrapped))
+		text = tank_text_skip_bom(tank_buf_bytes(&scratch->unwrapped));
+	if (tank_json_pick(text, names, TANK_COUNT(names), values, NULL))
+		return tank_fail(err, 0,
+				 "not a licence: neither a JSON object nor base64url of one");
+	for (size_t i = 0; i < TANK_COUNT(names); i++)
+		if (values[i].type != TANK_JSON_STRING)
+			return tank_fail(err, 0, "not a licence: it has no %s", names[i].data);
+	struct tank_bytes signed_text = tank_json_unescape(&values[0], &scratch->encoded_info);
+
+	if (!decode(tank_json_unescape(&values[1], &scratch->encoded_signature),
+		    &scratch->signature))
+		return tank_fail(err, 0, "its signature is not base64url");
+	if (!tank_rsa_verify(key, signed_text, tank_buf_bytes(&scratch->signature)))
+		return tank_fail(err, 0,
+				 "its signature does not verify: it was changed, or signed with "
+				 "another key");
+	out->is_genuine = true;
+	if (!decode(signed_text, &scratch->info))
+		return tank_fail(err, 0, "its encoded_info is not base64url");
+	return parse_info(tank_buf_bytes(&scratch->info), out, err);
+}
+
+int tank_license_load(const char *path, EVP_PKEY *key, struct tank_license *out,
+		      struct tank_err *err)
+{
+	struct scratch scratch = { 0 };
+
+	*out = (struct tank_license){ .path = strdup(path) };
+	int rc = out->path ? tank_small_file_read(path, &scratch.file, err) : tank_fail_memory(err);
+
+	if (rc == 0 && parse_file(&scratch, key, out, err))
+		rc = tank_fail_in(err, "%s", path);
+	tank_buf_free(&scratch.file);
+	tank_buf_free(&scratch.unwrapped);
+	tank_buf_free(&scratch.encoded_info);
+	tank_buf_free(&scratch.encoded_signature);
+	tank_buf_free(&scratch.signature);
+	tank_buf_free(&scratch.info);
+	return rc;
+}
+
+void tank_license_free(struct tank_license *license)
+{
+	free(license->path);
+	free(license->uuid);
+	free(license->organization);
+	free(license->cluster);
+	*license = (struct tank_license){ 0 };
+}
+
+int tank_license_sign(struct tank_bytes info, EVP_PKEY *key, struct tank_buf *out,
+		      struct tank_err *err)
+{
+	struct tank_buf encoded = { 0 }, signature = { 0 };
+	struct tank_license parsed = { 0 };
+	int rc = -1;
+
+	encode(info, &encoded);
+	if (parse_info(info, &parsed, err) == 0 &&
+	    tank_rsa_sign(key, tank_buf_bytes(&encoded), &signature, err) == 0) {
+		tank_buf_add_text(out, "{\"info\":");
+		tank_buf_add(out, info.data, info.len);
+		tank_buf_add_text(out, ",\"encoded_info\":\"");
+		tank_buf_add(out, encoded.data, encoded.len);
+		tank_buf_add_text(out, "\",\"signature\":\"");
+		encode(tank_buf_bytes(&signature), out);
+		tank_buf_add_text(out, "\"}\n");
+		rc = out->failed || encoded.failed ? tank_fail_memory(err) : 0;
+	}
+	tank_license_free(&parsed);
+	tank_buf_free(&encoded);
+	tank_buf_free(&signature);
+	return rc;
+}

@@ -1,0 +1,31 @@
+/* The licences in a directory that bear on one mode, expired ones included. */
+#ifndef TANK_EVENTS_LICENSES_H
+#define TANK_EVENTS_LICENSES_H
+
+#include "events/license.h"
+#include "log/topic.h"
+
+#define TANK_EVERYONE "*"
+
+/* Sorted by uuid, each of which is there once. Zeroed is none. */
+struct tank_licenses {
+	struct tank_license *items;
+	size_t count, capacity;
+};
+
+/* Adds the paths of the files that are taken for licences, sorted. */
+int tank_licenses_list(const char *directory, struct tank_names *out, struct tank_err *err);
+/*
+ * Warns of each that is bad, or has expired by `now`. It fails, leaving *out as it was, when the
+ * directory is unreadable, or has files and none is genuine.
+ */
+int tank_licenses_load(const char *directory, EVP_PKEY *key, bool organization_mode, int64_t now,
+		       struct tank_licenses *out, struct tank_err *err);
+void tank_licenses_free(struct tank_licenses *licenses);
+
+static inline const char *tank_license_holder(const struct tank_license *license)
+{
+	return license->organization ? license->organization : TANK_EVERYONE;
+}
+
+#endif

@@ -1,0 +1,160 @@
+#include "events/local_inlet.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "events/outlet.h"
+#include "log/relay.h"
+
+#define MESSAGES_PER_READ 4096
+/* Of the checkpoint's locks. It is held for the whole run, since the note has to have one owner. */
+#define NOTE_LOCK (TANK_SLOT_LOCKS - 1)
+
+struct local_inlet {
+	struct tank_inlet inlet;
+	bool is_following;
+	struct tank_selection selection;
+	struct tank_membership membership;
+	struct tank_stream stream;
+	struct tank_relay relay;
+};
+
+static int hand_over(const struct tank_recipient *recipient, const struct tank_run *run,
+		     struct tank_err *err)
+{
+	struct tank_message message = { .origin = run->source->topic->name,
+					.partition = run->source->partition };
+
+	for (size_t i = 0; i < run->count; i++) {
+		message.value = run->records[i].value;
+		message.timestamp = run->records[i].timestamp;
+		message.offset = run->records[i].offset;
+		if (recipient->handle(recipient->context, &message, err))
+			return -1;
+		run->source->member.delivered = message.offset + 1;
+	}
+	return 0;
+}
+
+static int read_local(struct tank_inlet *inlet, int64_t timeout_ms, struct tank_err *err)
+{
+	struct local_inlet *self = (struct local_inlet *)inlet;
+	struct pollfd none = { .fd = -1 };
+	struct tank_run run;
+
+	if (inlet->is_idle && tank_stream_wait(&self->stream, &none, timeout_ms, err))
+		return -1;
+	inlet->is_idle = false;
+	for (size_t left = MESSAGES_PER_READ; left; left -= run.count) {
+		if (!tank_stream_next(&self->stream, left, &run)) {
+			inlet->is_idle = inlet->has_caught_up = true;
+			/* A follower that went on without a partition would hide that it had
+			 * failed. */
+			inlet->has_ended = !self->is_following || self->stream.has_failed;
+			break;
+		}
+		if (hand_over(&inlet->recipient, &run, err))
+			return -1;
+	}
+	return 0;
+}
+
+static int commit_local(struct tank_inlet *inlet, struct tank_err *err)
+{
+	return tank_stream_save(&((struct local_inlet *)inlet)->stream, err);
+}
+
+static void close_local(struct tank_inlet *inlet)
+{
+	struct local_inlet *self = (struct local_inlet *)inlet;
+
+	tank_relay_close(&self->relay);
+	tank_stream_close(&self->stream);
+	free(self);
+}
+
+static int open_relay(struct local_inlet *self, const struct tank_local_options *options,
+		      struct tank_err *err)
+{
+	if (tank_relay_open(&self->relay, options->root, options->relay_topic, options->group, err))
+		return -1;
+	if (tank_slot_lock(&self->relay.checkpoint.slot, NOTE_LOCK, 1, 0, err) == 0)
+		return tank_relay_settle(&self->relay, err);
+	if (err->status != TANK_BUSY)
+		return -1;
+	return tank_fail_as(err, TANK_BUSY, "%s: another run of group '%s' is counting into it",
+			    options->relay_topic, options->group);
+}
+
+static int add_topics(struct local_inlet *self, const struct tank_local_options *options,
+		      struct tank_err *err)
+{
+	const struct tank_recipient *recipient = &self->inlet.recipient;
+
+	for (size_t i = 0; i < options->topics->count; i++) {
+		if (tank_stream_add(&self->stream, options->root, options->topics->items[i], err) ==
+		    0)
+			continue;
+		bool is_hopeless = !self->stream.topics.count && i + 1 == options->topics->count;
+
+		if (err->code != ENOENT || options->is_following || is_hopeless)
+			return -1;
+		recipient->on_failure(recipient->context, err);
+	}
+	return 0;
+}
+
+int tank_local_inlet_open(const struct tank_local_options *options,
+			  const struct tank_recipient *recipient, struct tank_inlet **out,
+			  struct tank_err *err)
+{
+	struct local_inlet *self = calloc(1, sizeof *self);
+
+	if (!self)
+		return tank_fail_memory(err);
+	self->inlet = (struct tank_inlet){ .read = read_local,
+					   .commit = options->moves_group ? commit_local : NULL,
+					   .close = close_local,
+					   .recipient = *recipient };
+	self->is_following = options->is_following;
+	self->selection.filter = TANK_NO_FILTER;
+	self->selection.filter.since = options->since;
+	self->membership = (struct tank_membership){ .name = options->group,
+						     .peek = !options->moves_group,
+						     .skip_lost = options->skips_lost };
+	tank_stream_init(&self->stream,
+			 &(struct tank_stream_options){
+				 .selection = &self->selection,
+				 .membership = options->group ? &self->membership : NULL,
+				 .on_failure = recipient->on_failure,
+				 .context = recipient->context });
+	if ((options->relay_topic && open_relay(self, options, err)) ||
+	    add_topics(self, options, err)) {
+		close_local(&self->inlet);
+		return -1;
+	}
+	*out = &self->inlet;
+	return 0;
+}
+
+struct tank_bytes tank_local_inlet_note(const struct tank_inlet *inlet)
+{
+	return tank_relay_note(&((const struct local_inlet *)inlet)->relay);
+}
+
+int tank_local_inlet_relay(struct tank_inlet *inlet, struct tank_bytes lines,
+			   struct tank_bytes note, int64_t now, struct tank_err *err)
+{
+	struct local_inlet *self = (struct local_inlet *)inlet;
+	struct tank_record record = { .timestamp = now };
+
+	while (tank_outlet_take_line(&lines, &record.value))
+		if (tank_checkpoint_add(&self->relay.checkpoint, &record, TANK_ANY_PARTITION, err))
+			return -1;
+	return tank_relay_commit(&self->relay, &self->stream, note, err);
+}
+
+int tank_local_inlet_settle(struct tank_inlet *inlet, struct tank_err *err)
+{
+	return tank_relay_settle(&((struct local_inlet *)inlet)->relay, err);
+}

@@ -1,0 +1,30 @@
+/* Built in place of the Kafka client by `make WITHOUT=kafka`. */
+#include "events/kafka.h"
+
+static int refuse(const struct tank_kafka_options *options, struct tank_err *err)
+{
+	return tank_fail_as(err, TANK_USAGE,
+			    "the config puts the topics on Kafka (%s), but this build was made "
+			    "without it; pass --local to use local topics",
+			    tank_route_brokers(options->route));
+}
+
+int tank_kafka_inlet_open(const struct tank_kafka_options *options,
+			  const struct tank_kafka_start *start,
+			  const struct tank_recipient *recipient, struct tank_inlet **out,
+			  struct tank_err *err)
+{
+	(void)start;
+	(void)recipient;
+	(void)out;
+	return refuse(options, err);
+}
+
+int tank_kafka_outlet_open(const struct tank_kafka_options *options, const char *topic,
+			   int partition, struct tank_outlet **out, struct tank_err *err)
+{
+	(void)topic;
+	(void)partition;
+	(void)out;
+	return refuse(options, err);
+}

@@ -1,0 +1,69 @@
+#include "events/roster.h"
+
+#include <stdlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/hash.h"
+
+/* Its own, or the empty one where it would go. At most half of them are taken. */
+static struct tank_bytes **slot_of(const struct tank_roster *roster, struct tank_bytes name)
+{
+	for (size_t at = XXH3_64bits_withSeed(name.data, name.len, roster->seed);; at++) {
+		struct tank_bytes **slot = &roster->slots[at & (roster->slot_count - 1)];
+
+		if (!*slot || tank_bytes_equal(**slot, name))
+			return slot;
+	}
+}
+
+static bool grow(struct tank_roster *roster)
+{
+	size_t count = TANK_MAX(2 * roster->slot_count, 64);
+	struct tank_bytes **slots = calloc(count, sizeof *slots);
+
+	if (!slots)
+		return false;
+	free(roster->slots);
+	roster->slots = slots;
+	roster->slot_count = count;
+	roster->seed = (uint64_t)tank_random(); /* the names come from outside */
+	for (size_t i = 0; i < roster->entries.count; i++) {
+		struct tank_bytes *entry = roster->entries.items[i];
+
+		*slot_of(roster, *entry) = entry;
+	}
+	return true;
+}
+
+void *tank_roster_find(const struct tank_roster *roster, struct tank_bytes name)
+{
+	return roster->slots ? *slot_of(roster, name) : NULL;
+}
+
+void *tank_roster_get(struct tank_roster *roster, struct tank_bytes name)
+{
+	struct tank_bytes *entry = tank_roster_find(roster, name);
+
+	if (entry || (2 * roster->entries.count >= roster->slot_count && !grow(roster)))
+		return entry;
+	entry = calloc(1, roster->entry_size + name.len + 1);
+	void **item = entry ? tank_array_add(&roster->entries) : NULL;
+	if (!item) {
+		free(entry);
+		return NULL;
+	}
+	entry->data = memcpy((uint8_t *)entry + roster->entry_size, name.data, name.len);
+	entry->len = name.len;
+	*item = entry;
+	return *slot_of(roster, name) = entry;
+}
+
+void tank_roster_clear(struct tank_roster *roster)
+{
+	for (size_t i = 0; i < roster->entries.count; i++)
+		free(roster->entries.items[i]);
+	free(roster->entries.items);
+	free(roster->slots);
+	*roster = (struct tank_roster){ .entry_size = roster->entry_size };
+}

@@ -1,0 +1,327 @@
+#include "events/settings.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <yaml.h>
+
+#include "base/units.h"
+#include "events/small_file.h"
+
+#define DAY INT64_C(86400000)
+#define CENTURY (36525 * DAY)
+#define MERGES_MAX 1000 /* an alias can lead back to its own map */
+
+enum kind {
+	SECTION,
+	TEXT,
+	BOOLEAN,
+	NUMBER,
+	DURATION,
+	PERIOD,
+	OFFSET,
+	TOPICS,
+	PROPERTIES,
+};
+
+struct key {
+	const char *name;
+	enum kind kind;
+	size_t offset; /* of its field, within that of its section */
+	const struct key *keys;
+};
+
+#define IN_ROUTE(field) offsetof(struct tank_route, field)
+#define IN_SETTINGS(field) offsetof(struct tank_settings, field)
+
+static const struct key route_keys[] = {
+	{ "read_topics", TOPICS, 0, NULL },
+	{ "write_topic", TEXT, IN_ROUTE(write_topic), NULL },
+	{ "attributes", PROPERTIES, IN_ROUTE(attributes), NULL },
+	{ "topic_attributes", PROPERTIES, IN_ROUTE(attributes), NULL },
+	{ 0 },
+};
+
+static const struct key counters_keys[] = {
+	{ "batch_timeout_s", DURATION, IN_SETTINGS(batch_timeout), NULL },
+	{ "batch_max_messages", NUMBER, IN_SETTINGS(batch_messages), NULL },
+	{ "uuid_key", TEXT, IN_SETTINGS(uuid_key), NULL },
+	{ "kafka", SECTION, IN_SETTINGS(counters), route_keys },
+	{ 0 },
+};
+
+static const struct key timer_keys[] = {
+	{ "period", PERIOD, IN_SETTINGS(timer.period), NULL },
+	{ "offset", OFFSET, IN_SETTINGS(timer.offset), NULL },
+	{ 0 },
+};
+
+static const struct key monitor_keys[] = {
+	{ "timer", SECTION, 0, timer_keys },
+	{ "alert_interval_s", DURATION, IN_SETTINGS(alert_interval), NULL },
+	{ "kafka", SECTION, IN_SETTINGS(monitor), route_keys },
+	{ 0 },
+};
+
+static const struct key top_keys[] = {
+	{ "counters", SECTION, 0, counters_keys },
+	{ "monitor", SECTION, 0, monitor_keys },
+	{ "licenses_directory", TEXT, IN_SETTINGS(licenses_directory), NULL },
+	{ "organization_mode", BOOLEAN, IN_SETTINGS(organization_mode), NULL },
+	{ 0 },
+};
+
+struct loader {
+	const char *path;
+	yaml_document_t document;
+	int merges;
+	struct tank_err *err;
+};
+
+static const char *text_of(const yaml_node_t *node)
+{
+	return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+}
+
+static bool is_one_of(const char *text, const char *const *words)
+{
+	while (*words && strcasecmp(text, *words) != 0)
+		words++;
+	return *words;
+}
+
+static bool is_empty(const yaml_node_t *node)
+{
+	return text_of(node) &&
+	       (!*text_of(node) || (node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+				    is_one_of(text_of(node), (const char *[]){ "~", "null", 0 })));
+}
+
+static int place_failure(const struct loader *loader, const yaml_node_t *node, const char *name)
+{
+	return tank_fail_in(loader->err, "%s:%zu: %s", loader->path, node->start_mark.line + 1,
+			    name);
+}
+
+static int expected(const struct loader *loader, const yaml_node_t *node, const char *name,
+		    const char *what)
+{
+	tank_fail(loader->err, 0, "expected %s", what);
+	return place_failure(loader, node, name);
+}
+
+static int parse_span(enum kind kind, const char *text, int64_t *out, struct tank_err *err)
+{
+	bool is_negative = kind == OFFSET && *text == '-';
+
+	if (tank_parse_duration(text + is_negative, out, err))
+		return -1;
+	if (*out > CENTURY)
+		return tank_fail(err, 0, "'%s' is more than 100 years", text);
+	if (kind != DURATION && *out % 1000)
+		return tank_fail(err, 0, "'%s' is not a whole number of seconds", text);
+	if (kind == PERIOD && !*out)
+		return tank_fail(err, 0, "must be at least one second");
+	*out *= is_negative ? -1 : 1;
+	return 0;
+}
+
+static int parse_scalar(enum kind kind, const char *text, void *field, struct tank_err *err)
+{
+	switch (kind) {
+	case TEXT:
+		free(*(char **)field);
+		*(char **)field = strdup(text);
+		return *(char **)field ? 0 : tank_fail_memory(err);
+	case BOOLEAN:
+		*(bool *)field = is_one_of(text, (const char *[]){ "true", "yes", "on", "y", 0 });
+		if (*(bool *)field ||
+		    is_one_of(text, (const char *[]){ "false", "no", "off", "n", 0 }))
+			return 0;
+		return tank_fail(err, 0, "'%s' is neither true nor false", text);
+	case NUMBER:
+		return tank_parse_int(text, 0, INT64_MAX, field, err);
+	case TOPICS:
+		return tank_route_add_topic(field, text, err);
+	default:
+		return parse_span(kind, text, field, err);
+	}
+}
+
+static int load_value(struct loader *loader, const struct key *key, const yaml_node_t *node,
+		      void *field);
+
+static int load_member(struct loader *loader, const struct key *map, const yaml_node_t *name,
+		       const yaml_node_t *value, void *field)
+{
+	const struct key *key = map->keys;
+
+	if (map->kind == PROPERTIES) {
+		if (!text_of(value))
+			return expected(loader, value, text_of(name), "one value");
+		return tank_names_add(field, text_of(name), loader->err) ?
+			       -1 :
+			       tank_names_add(field, text_of(value), loader->err);
+	}
+	while (key->name && strcmp(key->name, text_of(name)) != 0)
+		key++;
+	if (key->name)
+		return load_value(loader, key, value, (char *)field + key->offset);
+	tank_warn("%s:%zu: %s has no key '%s'; it is ignored", loader->path,
+		  name->start_mark.line + 1, map->name, text_of(name));
+	return 0;
+}
+
+static yaml_node_t *node_at(struct loader *loader, int index)
+{
+	return yaml_document_get_node(&loader->document, index);
+}
+
+/* YAML's `<<: *other`, or a list of those, of which the first has the last word. */
+static int load_merged(struct loader *loader, const struct key *map, const yaml_node_t *node,
+		       void *field)
+{
+	if (++loader->merges > MERGES_MAX)
+		return expected(loader, node, "<<", "a map that does not include itself");
+	if (node->type != YAML_SEQUENCE_NODE)
+		return load_value(loader, map, node, field);
+	for (const int *item = node->data.sequence.items.top;
+	     item > node->data.sequence.items.start;)
+		if (load_merged(loader, map, node_at(loader, *--item), field))
+			return -1;
+	return 0;
+}
+
+static int load_map(struct loader *loader, const struct key *map, const yaml_node_t *node,
+		    void *field)
+{
+	if (node->type != YAML_MAPPING_NODE)
+		return expected(loader, node, map->name, "lines of 'key: value'");
+	/* What is merged goes first, so that the map's own keys override it. */
+	for (int is_merging = 1; is_merging >= 0; is_merging--)
+		for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+		     pair < node->data.mapping.pairs.top; pair++) {
+			const yaml_node_t *name = node_at(loader, pair->key);
+			const yaml_node_t *value = node_at(loader, pair->value);
+
+			if (!text_of(name))
+				return expected(loader, name, map->name, "a plain key");
+			if ((strcmp(text_of(name), "<<") == 0) == is_merging &&
+			    (is_merging ? load_merged(loader, map, value, field) :
+					  load_member(loader, map, name, value, field)))
+				return -1;
+		}
+	return 0;
+}
+
+static int load_scalar(struct loader *loader, const struct key *key, const yaml_node_t *node,
+		       void *field)
+{
+	if (!text_of(node))
+		return expected(loader, node, key->name, "one value");
+	if (!is_empty(node) && parse_scalar(key->kind, text_of(node), field, loader->err))
+		return place_failure(loader, node, key->name);
+	return 0;
+}
+
+static int load_value(struct loader *loader, const struct key *key, const yaml_node_t *node,
+		      void *field)
+{
+	if (is_empty(node))
+		return 0;
+	if (key->kind == SECTION || key->kind == PROPERTIES)
+		return load_map(loader, key, node, field);
+	if (key->kind == TOPICS)
+		tank_names_free(&((struct tank_route *)field)->read_topics);
+	if (key->kind != TOPICS || node->type != YAML_SEQUENCE_NODE)
+		return load_scalar(loader, key, node, field);
+	for (const int *item = node->data.sequence.items.start;
+	     item < node->data.sequence.items.top; item++)
+		if (load_scalar(loader, key, node_at(loader, *item), field))
+			return -1;
+	return 0;
+}
+
+static int load_text(const char *path, struct tank_bytes text, struct tank_settings *out,
+		     struct tank_err *err)
+{
+	static const struct key top = { "the config", SECTION, 0, top_keys };
+	struct loader loader = { .path = path, .err = err };
+	yaml_parser_t parser;
+	int rc;
+
+	if (!yaml_parser_initialize(&parser))
+		return tank_fail_memory(err);
+	yaml_parser_set_input_string(&parser, text.data, text.len);
+	if (yaml_parser_load(&parser, &loader.document)) {
+		const yaml_node_t *root = yaml_document_get_root_node(&loader.document);
+
+		rc = root ? load_value(&loader, &top, root, out) : 0;
+		yaml_document_delete(&loader.document);
+	} else if (parser.error == YAML_READER_ERROR) {
+		rc = tank_fail(err, 0, "%s: byte %zu: not UTF-8 text: %s", path,
+			       parser.problem_offset, parser.problem);
+	} else {
+		rc = tank_fail(err, 0, "%s:%zu: not YAML: %s", path, parser.problem_mark.line + 1,
+			       parser.problem ? parser.problem : "out of memory");
+	}
+	yaml_parser_delete(&parser);
+	return rc;
+}
+
+int tank_settings_load(const char *path, struct tank_settings *out, struct tank_err *err)
+{
+	struct tank_buf text = { 0 };
+	int rc = 0;
+
+	*out = (struct tank_settings){ .batch_timeout = 5000,
+				       .batch_messages = 1000,
+				       .timer.period = DAY,
+				       .alert_interval = 300000 };
+	if (path && (tank_small_file_read(path, &text, err) ||
+		     load_text(path, tank_buf_bytes(&text), out, err))) {
+		err->status = TANK_USAGE;
+		rc = -1;
+	}
+	tank_buf_free(&text);
+	return rc;
+}
+
+static void free_route(struct tank_route *route)
+{
+	tank_names_free(&route->read_topics);
+	tank_names_free(&route->attributes);
+	free(route->write_topic);
+}
+
+void tank_settings_free(struct tank_settings *settings)
+{
+	free_route(&settings->counters);
+	free_route(&settings->monitor);
+	free(settings->uuid_key);
+	free(settings->licenses_directory);
+}
+
+const char *tank_route_attribute(const struct tank_route *route, const char *name)
+{
+	for (size_t i = route->attributes.count; i >= 2; i -= 2)
+		if (strcmp(route->attributes.items[i - 2], name) == 0)
+			return *route->attributes.items[i - 1] ? route->attributes.items[i - 1] :
+								 NULL;
+	return NULL;
+}
+
+const char *tank_route_brokers(const struct tank_route *route)
+{
+	const char *brokers = tank_route_attribute(route, "bootstrap.servers");
+
+	return brokers ? brokers : tank_route_attribute(route, "metadata.broker.list");
+}
+
+int tank_route_add_topic(struct tank_route *route, const char *topic, struct tank_err *err)
+{
+	for (size_t i = 0; i < route->read_topics.count; i++)
+		if (strcmp(route->read_topics.items[i], topic) == 0)
+			return 0;
+	return tank_names_add(&route->read_topics, topic, err);
+}

@@ -199,6 +199,8 @@ purged() {
 	tank-cat t -F '%o %s\n' | grep -v small >expected
 	tank-compact t
 	prints '0 80 160' bases t
+	# shellcheck disable=SC2016 # the $ is awk's
+	prints 79 awk 'END { print $4 }' <(batches "$TANK_DIR/t/0/$FIRST_SEGMENT")
 	tank-cat t -F '%o %s\n' | cmp expected
 	quietly tank-cat t -o 79 -c 2 -F '%o '
 	assert_output '79 81 '
@@ -285,6 +287,18 @@ purged() {
 	assert_equal "$(fingerprint "$TANK_DIR")" "$before"
 }
 
+@test "a dry run that a real one overtakes is busy, and reports no damage" {
+	new_table log.segment.bytes=1100
+	cycle 0 44 3 | tank-append t -K =
+	save_data
+	for base in 00 27; do
+		restore_data
+		frozen_at openat 1 -P "000000000000000000$base.index" tank-compact t -n
+		tank-compact t
+		thaw 75
+	done
+}
+
 @test "damage, a cut or a missing segment stops it before it changes anything" {
 	new_table log.segment.bytes=1100
 	cycle 0 44 3 | tank-append t -K =
@@ -296,6 +310,7 @@ purged() {
 		restore_data
 		$harm
 		before=$(cksum "$TANK_DIR"/t/0/*.log)
+		expect 3 tank-compact t -n
 		refuses 3 '\.log: damaged at byte [0-9]+: .*offsets 18-26' tank-compact t
 		assert_equal "$(cksum "$TANK_DIR"/t/0/*.log)" "$before"
 	done

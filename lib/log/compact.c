@@ -128,6 +128,33 @@ static int mark_and_sweep(struct run *run, struct tank_err *err)
 	return -failed;
 }
 
+/* Whether a segment has gone or been replaced since the survey, as only a dry run can see. */
+static bool is_overtaken(const struct tank_upkeep *upkeep)
+{
+	const struct tank_dir *dir = &upkeep->part->dir;
+	struct stat st;
+
+	for (size_t i = 0; i < upkeep->closed.count; i++) {
+		const struct tank_extent *segment = &upkeep->closed.items[i];
+		bool may_grow = upkeep->has_rolled && i + 1 == upkeep->closed.count;
+
+		if (fstatat(dir->fd, segment->file.name, &st, 0) || st.st_size < segment->size ||
+		    (st.st_size > segment->size && !may_grow))
+			return true;
+	}
+	return !upkeep->has_rolled && !tank_dir_has(dir, upkeep->active.file.name);
+}
+
+static int explain_damage(const struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	if (!upkeep->options.is_dry)
+		tank_err_append(err, "; compaction stopped there");
+	else if (is_overtaken(upkeep))
+		tank_fail_as(err, TANK_BUSY, "%s: skipped: another run is maintaining it",
+			     upkeep->part->dir.path);
+	return -1;
+}
+
 static int compact(struct run *run, struct tank_err *err)
 {
 	struct tank_upkeep *upkeep = run->upkeep;
@@ -142,9 +169,7 @@ static int compact(struct run *run, struct tank_err *err)
 			tank_upkeep_tell(upkeep, &upkeep->closed.items[i], TANK_KEEP, "%s",
 					 why_not);
 	} else if (tank_leftovers_clear(upkeep, err) || mark_and_sweep(run, err)) {
-		if (err->status == TANK_DAMAGED)
-			tank_err_append(err, "; compaction stopped, and no record was lost by it");
-		return -1;
+		return err->status == TANK_DAMAGED ? explain_damage(upkeep, err) : -1;
 	}
 	tank_upkeep_tell_active(upkeep);
 	return 0;

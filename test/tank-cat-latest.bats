@@ -4,7 +4,7 @@ load helpers/common
 load helpers/upkeep
 
 put() {
-	printf '%s\n' "$@" | tank-append t -K = -Z
+	printf '%s\n' "$@" | store t -K = -Z
 }
 
 latest() {
@@ -42,7 +42,7 @@ latest() {
 @test "a lookup reads back only as far as it must" {
 	needs_strace
 	tank-mktopic t -c log.segment.bytes=100k
-	seq -f 'k%.0f=old' 0 29999 | tank-append t -K =
+	seq -f 'k%.0f=old' 0 29999 | store t -K =
 	put k1=new
 	prints new traced openat tank-cat t --latest -k k1
 	prints "$(segments t | tail -n 1)" sort -u <(grep -o '/[^<>]*\.log' trace)

@@ -13,7 +13,7 @@ new_table() {
 
 # put KEY=VALUE...: one batch. KEY= is a tombstone.
 put() {
-	printf '%s\n' "$@" | tank-append t -K = -Z
+	printf '%s\n' "$@" | store t -K = -Z
 }
 
 # cycle FIRST LAST KEYS: records of 100 bytes, whose keys go round.
@@ -59,10 +59,10 @@ inodes() {
 
 @test "it waits for the ratio, opening no segment, and the active segment replaces nothing" {
 	new_table log.segment.bytes=1100
-	cycle 0 35 1000 | tank-append t -K =
+	cycle 0 35 1000 | store t -K =
 	tank-compact t --force
 	opens_no_segment tank-compact t
-	cycle 0 26 1000 | tank-append t -K =
+	cycle 0 26 1000 | store t -K =
 	opens_no_segment tank-compact --all
 	quietly tank-compact t -n
 	assert_line --index 1 --regexp 'keep +33% of closed bytes are new; due at 50%$'
@@ -170,7 +170,7 @@ purged() {
 
 @test "small neighbours are merged up to the segment size, and keep the newest one's age" {
 	new_table log.segment.bytes=1100
-	cycle 0 89 1000 | tank-append t -K =
+	cycle 0 89 1000 | store t -K =
 	roll
 	age t '2020-01-01 00:00:00.123'
 	touch -d '2021-01-01 00:00:00.456' "$TANK_DIR/t/0/00000000000000000018.log"
@@ -193,7 +193,7 @@ purged() {
 	for part in 0 1; do
 		for number in {1..40}; do
 			printf 'k%d.%d=small\nk%d.%d=%010000d\n' "$part" "$number" "$part" "$number" 0
-		done | tank-append t -K =
+		done | store t -K =
 		roll
 	done
 	tank-cat t -F '%o %s\n' | grep -v small >expected
@@ -220,7 +220,7 @@ purged() {
 
 @test "a segment that would not change is not rewritten, and a branch's links stay as they were" {
 	new_table log.segment.bytes=1100
-	cycle 0 26 1000 | tank-append t -K =
+	cycle 0 26 1000 | store t -K =
 	put k10=new
 	roll
 	read -ra old <<<"$(inodes)"
@@ -237,10 +237,10 @@ purged() {
 	new_table
 	first=0
 	for codec in gzip snappy lz4 zstd none; do
-		cycle "$first" $((first + 9)) 1000 | sed p | tank-append t -K = --compress "$codec"
+		cycle "$first" $((first + 9)) 1000 | sed p | store t -K = --compress "$codec"
 		first=$((first + 10))
 	done
-	cycle 100 199 1000 | tank-append t -K =
+	cycle 100 199 1000 | store t -K =
 	segment=$TANK_DIR/t/0/$FIRST_SEGMENT
 	size=$(batches "$segment" | awk 'END { print $2 }')
 	tail -c "$size" "$segment" >untouched
@@ -253,7 +253,7 @@ purged() {
 @test "the files are the same however little memory there is" {
 	new_table log.segment.bytes=100k
 	awk 'BEGIN { srand(1); while (n++ < 9000) printf "k%d=%0100d\n", rand() * 2000, n }' |
-		tank-append t -K =
+		store t -K =
 	save_data
 	tank-compact t --force
 	expected=$(cd "$TANK_DIR/t/0" && cksum 0*)
@@ -268,7 +268,7 @@ purged() {
 @test "peak memory follows --memory and not the keys" {
 	[[ $TANK_BUILD != *asan* ]] || skip "needs a build without sanitizers"
 	new_table
-	seq -f '%.0f=' 1200000 | tank-append t -K = --no-sync
+	seq -f '%.0f=' 1200000 | store t -K = --no-sync
 	put 1=again
 	command time -f %M -o peak tank-compact t --force --memory 8mb
 	(($(<peak) < (8 + 8) * 1024))
@@ -277,7 +277,7 @@ purged() {
 
 @test "a dry run changes nothing, and says for each segment what would happen" {
 	new_table log.segment.bytes=1100
-	{ cycle 100 108 1000 && cycle 0 17 3; } | tank-append t -K =
+	{ cycle 100 108 1000 && cycle 0 17 3; } | store t -K =
 	before=$(fingerprint "$TANK_DIR")
 	quietly tank-compact t --force -n
 	assert_line --index 1 --regexp '^t +0 +18 +27 .* roll +forced$'
@@ -289,7 +289,7 @@ purged() {
 
 @test "a dry run that a real one overtakes is busy, and reports no damage" {
 	new_table log.segment.bytes=1100
-	cycle 0 44 3 | tank-append t -K =
+	cycle 0 44 3 | store t -K =
 	save_data
 	for base in 00 27; do
 		restore_data
@@ -301,7 +301,7 @@ purged() {
 
 @test "damage, a cut or a missing segment stops it before it changes anything" {
 	new_table log.segment.bytes=1100
-	cycle 0 44 3 | tank-append t -K =
+	cycle 0 44 3 | store t -K =
 	roll
 	save_data
 	third=$TANK_DIR/t/0/00000000000000000018.log
@@ -331,7 +331,7 @@ purged() {
 @test "it needs room for one segment, and on a full disk leaves every record" {
 	use_small_disk 2m
 	new_table log.segment.bytes=100k
-	{ cycle 0 7999 8000 && cycle 0 7999 8000 | awk 'NR % 100 == 0'; } | tank-append t -K =
+	{ cycle 0 7999 8000 && cycle 0 7999 8000 | awk 'NR % 100 == 0'; } | store t -K =
 	roll
 	tank-cat t -J >before
 	dd if=/dev/zero of="$DISK/spare" bs=4k count=30 status=none
@@ -348,8 +348,8 @@ purged() {
 
 @test "a stopped run holds up no writer or reader, only another run, and ends cleanly on SIGTERM" {
 	new_table log.segment.bytes=1100
-	cycle 0 44 40 | tank-append t -K =
-	cycle 10 10 40 | tank-append t -K =
+	cycle 0 44 40 | store t -K =
+	cycle 10 10 40 | store t -K =
 	roll
 	frozen_at fsync 2 tank-compact t
 	quietly timeout "$PATIENCE" tank-append t -k a -m 1

@@ -10,7 +10,7 @@ five_segments() {
 		options+=(-c "$setting")
 	done
 	tank-mktopic "$1" -c log.segment.bytes=1100 "${options[@]}"
-	numbered 0 44 | tank-append "$1" --timestamp "${STAMP:-now}"
+	numbered 0 44 | store "$1" --timestamp "${STAMP:-now}"
 	assert_equal "$(bases "$1")" '0 9 18 27 36'
 }
 
@@ -133,8 +133,8 @@ five_segments() {
 
 @test "--before-offset drops whole segments of one partition" {
 	tank-mktopic t -p 2 -c log.segment.bytes=1100
-	numbered 0 44 | tank-append t -p 0
-	numbered 0 44 | tank-append t -p 1
+	numbered 0 44 | store t -p 0
+	numbered 0 44 | store t -p 1
 	tank-retain t -p 1 --before-offset 17
 	prints '9 18 27 36' bases t 1
 	tank-retain t -p 1 --before-offset 18
@@ -210,8 +210,8 @@ five_segments() {
 
 @test "a partition's config overrides its topic's" {
 	tank-mktopic t -p 2 -c log.segment.bytes=1100 -c retention.segments.count=1
-	numbered 0 44 | tank-append t -p 0
-	numbered 0 44 | tank-append t -p 1
+	numbered 0 44 | store t -p 0
+	numbered 0 44 | store t -p 1
 	echo retention.segments.count=3 >"$TANK_DIR/t/1/config"
 	tank-retain t
 	prints '27 36' bases t 0
@@ -275,7 +275,7 @@ is_a_tail_of_the_log() {
 
 @test "a kill or an error at any step leaves a whole log, and the next run finishes" {
 	tank-mktopic t -c log.segment.bytes=2200 -c log.retention.secs=1day
-	numbered 0 44 | tank-append t
+	numbered 0 44 | store t
 	age t '2 days ago'
 	save_data
 	for fault in KILL EIO; do
@@ -298,8 +298,8 @@ is_a_tail_of_the_log() {
 
 @test "the spans of expired segments do not pile up" {
 	tank-mktopic t -c log.segment.bytes=200
-	numbered 0 69 | tank-append t --no-sync --timestamp 2001-01-01
-	numbered 70 72 | tank-append t --timestamp 2002-01-01
+	numbered 0 69 | store t --no-sync --timestamp 2001-01-01
+	numbered 70 72 | store t --timestamp 2002-01-01
 	tank-retain t --max-segments 4
 	prints $((4 * 52)) size_of "$TANK_DIR/t/0/.spans"
 	prints "$(numbered 70 72)" tank-cat t --since 2001-06-01

@@ -12,12 +12,12 @@ record() {
 # new tombstone deletes, and makes two merged segments.
 make_history() {
 	tank-mktopic t -c log.cleanup.policy=compact -c log.segment.bytes=480
-	{ record a 0 && record gone 1 && echo gone=; } | tank-append t -K = -Z
+	{ record a 0 && record gone 1 && echo gone=; } | store t -K = -Z
 	tank-compact t --force --now 2days
 	{
 		record doomed 3 && record b 4 && record b 5 && record c 6 && record c 7
 		record d 8 && record d 9 && echo doomed= && record b 11 && record b 12 && record b 13
-	} | tank-append t -K = -Z
+	} | store t -K = -Z
 	tank-cat t -F '%o %k %S\n' >all
 	printf '%s\n' '0 a 150' '7 c 150' '9 d 150' '10 doomed -1' '13 b 150' >survivors
 	save_data
@@ -89,7 +89,7 @@ recovers() {
 # Kills a merge of 0, 9 and 18 after its rename, which leaves the last two behind.
 interrupt_a_merge() {
 	tank-mktopic t -c log.cleanup.policy=compact,delete -c log.segment.bytes=1100
-	seq 0 27 | awk '{ printf "k%d=%0100d\n", $1 % 3, $1 }' | tank-append t -K =
+	seq 0 27 | awk '{ printf "k%d=%0100d\n", $1 % 3, $1 }' | store t -K =
 	needs_strace
 	expect 137 inject KILL unlinkat 3 tank-compact t
 	prints '0 9 18 27' bases t

@@ -1,12 +1,8 @@
-#include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 
-#include "append/feed.h"
-#include "base/stop.h"
+#include "append/job.h"
 #include "cli/cli.h"
-#include "log/admin.h"
 #include "text/escape.h"
 
 enum {
@@ -19,6 +15,8 @@ enum {
 	COMPRESS,
 	NO_SYNC,
 	RECEIPT,
+	ID,
+	RESUME,
 };
 
 static const struct tank_option options[] = {
@@ -39,6 +37,8 @@ static const struct tank_option options[] = {
 	{ COMPRESS, "compress", "CODEC", "none, gzip, snappy, lz4 or zstd" },
 	{ NO_SYNC, "no-sync", NULL, "do not wait for the disk" },
 	{ RECEIPT, "receipt", NULL, "print 'partition first last' once synced" },
+	{ ID, "id", "ID", "a rerun with this ID adds only what is missing" },
+	{ RESUME, "resume", NULL, "store only what is new in growing files" },
 	{ 0 },
 };
 
@@ -51,12 +51,8 @@ static const struct tank_command command = {
 };
 
 struct append {
-	struct tank_feed feed;
-	struct tank_writer_options writing;
-	struct tank_names messages;
-	bool create;
+	struct tank_append_job job;
 	int framings, keyings, routings; /* options given of each kind, of which one is allowed */
-	struct tank_dir root;
 };
 
 static void print_receipt(void *unused, const struct tank_receipt *receipt)
@@ -83,7 +79,7 @@ static void add_header(struct tank_parser *parser, const char *argument)
 
 static void take_record_option(struct append *append, int key, const char *argument)
 {
-	struct tank_parser *parser = &append->feed.parser;
+	struct tank_parser *parser = &append->job.feed.parser;
 
 	append->keyings += key == 'k' || key == 'K' || key == KEY_FIELD;
 	switch (key) {
@@ -126,41 +122,65 @@ static void take_option(struct append *append, int key, const char *argument)
 	switch (key) {
 	case 'z':
 	case WHOLE:
-		append->feed.terminator = key == 'z' ? 0 : TANK_NO_TERMINATOR;
+		append->job.feed.terminator = key == 'z' ? 0 : TANK_NO_TERMINATOR;
 		append->framings++;
 		break;
 	case 'm':
-		tank_cli_check_option(tank_names_add(&append->messages, argument, &err), &err);
+		tank_cli_check_option(tank_names_add(&append->job.messages, argument, &err), &err);
 		break;
 	case 'p':
-		append->feed.partition = (int)tank_cli_int(0, TANK_PARTITIONS_MAX - 1);
+		append->job.feed.partition = (int)tank_cli_int(0, TANK_PARTITIONS_MAX - 1);
 		break;
 	case SPREAD:
-		append->writing.spread = true;
+		append->job.writing.spread = true;
 		break;
 	case CREATE:
-		append->create = true;
+		append->job.create = true;
 		break;
 	case COMPRESS:
-		tank_cli_check_option(tank_codec_parse(argument, &append->writing.codec, &err),
+		tank_cli_check_option(tank_codec_parse(argument, &append->job.writing.codec, &err),
 				      &err);
-		append->writing.has_codec = true;
+		append->job.writing.has_codec = true;
 		break;
 	case NO_SYNC:
-		append->writing.no_sync = true;
+		append->job.writing.no_sync = true;
+		break;
+	case ID:
+		if (!*argument)
+			tank_cli_usage_error("--id: it is empty");
+		append->job.id.name = argument;
+		break;
+	case RESUME:
+		append->job.is_resuming = true;
 		break;
 	case RECEIPT:
-		append->writing.on_receipt = print_receipt;
+		append->job.writing.on_receipt = print_receipt;
 		break;
 	default:
 		take_record_option(append, key, argument);
 	}
 }
 
+static void check_rerun_options(const struct tank_append_job *job)
+{
+	if ((job->id.name != NULL) + job->is_resuming + job->writing.no_sync > 1)
+		tank_cli_usage_error("give only one of --id, --resume and --no-sync");
+	if (!job->is_resuming)
+		return;
+	if (job->feed.terminator == TANK_NO_TERMINATOR || job->messages.count)
+		tank_cli_usage_error(
+			"--resume reads lines: it cannot go with --whole or --message");
+	bool reads_standard_input = tank_cli.operand_count < 2;
+	for (int i = 1; i < tank_cli.operand_count; i++)
+		reads_standard_input |= strcmp(tank_cli.operands[i], "-") == 0;
+	if (reads_standard_input)
+		tank_cli_usage_error("--resume needs files, and cannot read standard input");
+}
+
 static void parse_options(struct append *append)
 {
 	static char dash[] = "-", *standard_input[] = { dash };
-	struct tank_feed *feed = &append->feed;
+	struct tank_feed *feed = &append->job.feed;
 	const char *argument;
 
 	feed->partition = TANK_ANY_PARTITION;
@@ -169,7 +189,7 @@ static void parse_options(struct append *append)
 		take_option(append, key, argument);
 	if (!tank_cli.operand_count)
 		tank_cli_usage_error("name a topic");
-	if (append->framings + (append->messages.count > 0) > 1)
+	if (append->framings + (append->job.messages.count > 0) > 1)
 		tank_cli_usage_error("give only one of --zero-terminated, --whole and --message");
 	if (append->keyings > 1)
 		tank_cli_usage_error("give only one of --key, --key-delimiter and --key-field");
@@ -179,74 +199,26 @@ static void parse_options(struct append *append)
 		tank_cli_usage_error("--keep-partition needs --json");
 	if (feed->parser.is_json && feed->parser.key_delimiter.len)
 		tank_cli_usage_error("give only one of --json and --key-delimiter");
-	if (append->messages.count && tank_cli.operand_count > 1)
+	if (append->job.messages.count && tank_cli.operand_count > 1)
 		tank_cli_usage_error("--message reads no files, but '%s' was given",
 				     tank_cli.operands[1]);
 	feed->paths = tank_cli.operand_count > 1 ? tank_cli.operands + 1 : standard_input;
-	feed->path_count = append->messages.count ? 0 : TANK_MAX(tank_cli.operand_count - 1, 1);
-}
-
-static int open_writer(struct append *append, struct tank_err *err)
-{
-	const struct tank_config_changes none = { 0 };
-	const char *topic = tank_cli.operands[0];
-	struct tank_feed *feed = &append->feed;
-
-	if (tank_root_open(tank_cli.dir, append->create, &append->root, err))
-		return -1;
-	if (append->create && !tank_dir_has(&append->root, topic) &&
-	    tank_topic_create(&append->root, topic, TANK_MAX(feed->partition + 1, 1), &none, err) &&
-	    err->code != EEXIST)
-		return -1;
-	if (tank_writer_open(&append->root, topic, &append->writing, &feed->writer, err)) {
-		if (err->code == ENOENT)
-			tank_err_append(err, "; make it with tank-mktopic, or pass --create");
-		return -1;
-	}
-	if (feed->partition == TANK_ANY_PARTITION)
-		return 0;
-	return tank_topic_check_partition(tank_writer_topic(feed->writer), feed->partition, err);
-}
-
-static void store(struct append *append)
-{
-	struct tank_feed *feed = &append->feed;
-	struct tank_err err, later;
-	int rc = tank_feed_inputs(feed, &err);
-
-	for (size_t i = 0; rc == 0 && i < append->messages.count; i++)
-		rc = tank_feed_value(feed, tank_bytes_of(append->messages.items[i]), &err);
-	if (tank_writer_finish(feed->writer, &later)) {
-		if (rc)
-			tank_cli_report(&err);
-		err = later;
-		rc = -1;
-	}
-	if (rc) {
-		tank_feed_explain_failure(feed, &err);
-		tank_cli_report(&err);
-	} else {
-		tank_explain("%s: %" PRId64 " records stored", tank_cli.operands[0],
-			     tank_writer_tally(feed->writer).stored);
-	}
+	feed->path_count = append->job.messages.count ? 0 : TANK_MAX(tank_cli.operand_count - 1, 1);
+	check_rerun_options(&append->job);
 }
 
 int main(int argc, char **argv)
 {
 	static struct append append;
+	struct tank_append_job *job = &append.job;
 	struct tank_err err;
 
 	tank_cli_start(&command, argc, argv);
 	parse_options(&append);
-	if (tank_feed_check_inputs(&append.feed, &err) || open_writer(&append, &err))
+	if (tank_append_job_open(job, tank_cli.operands[0], &err))
 		tank_cli_die(&err);
-	tank_stop_catch();
-	signal(SIGPIPE, SIG_IGN); /* a reader of receipts that goes away must not cost records */
-	store(&append);
+	tank_append_job_store(job);
 	tank_cli_die_if_stopped();
-	tank_writer_close(append.feed.writer);
-	tank_feed_free(&append.feed);
-	tank_names_free(&append.messages);
-	tank_dir_close(&append.root);
+	tank_append_job_close(job);
 	return tank_cli_finish();
 }

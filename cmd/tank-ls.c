@@ -1,20 +1,23 @@
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "log/summary.h"
+#include "ls/prometheus.h"
 
 enum {
-	SEGMENTS = TANK_LONG_ONLY
+	SEGMENTS = TANK_LONG_ONLY,
+	PROMETHEUS,
 };
 
 static const struct tank_option options[] = {
 	{ SEGMENTS, "segments", NULL, "list the segment files" },
 	{ 'J', "json", NULL, "print JSON Lines" },
+	{ PROMETHEUS, "prometheus", NULL, "print sizes, offsets and lag as metrics" },
 	{ 0 },
 };
 
 static const struct tank_command command = {
 	.name = "tank-ls",
-	.usage = "[--segments] [-J] [TOPIC...]",
+	.usage = "[--segments] [-J] [TOPIC...]\n--prometheus [TOPIC...]",
 	.summary = "List the topics, or the partitions or segments of those named.",
 	.options = options,
 	.example = "tank-ls logs --segments",
@@ -127,6 +130,7 @@ int main(int argc, char **argv)
 	struct tank_table table = { 0 };
 	struct tank_names names = { 0 };
 	enum level level = OF_TOPICS;
+	bool is_prometheus = false;
 	struct tank_topic topic;
 	const char *argument;
 	struct tank_dir root;
@@ -136,8 +140,12 @@ int main(int argc, char **argv)
 	for (int key; (key = tank_cli_option(&argument));)
 		if (key == SEGMENTS)
 			level = OF_SEGMENTS;
+		else if (key == PROMETHEUS)
+			is_prometheus = true;
 		else
 			table.is_json = true;
+	if (is_prometheus && (table.is_json || level == OF_SEGMENTS))
+		tank_cli_usage_error("--prometheus goes with neither --json nor --segments");
 	if (level == OF_TOPICS && tank_cli.operand_count)
 		level = OF_PARTITIONS;
 	table.columns = columns[level];
@@ -145,7 +153,9 @@ int main(int argc, char **argv)
 		tank_cli_die(&err);
 	if (tank_root_choose(&root, tank_cli.operands, tank_cli.operand_count, &names, &err))
 		tank_cli_report(&err);
-	for (size_t i = 0; i < names.count; i++) {
+	if (is_prometheus)
+		tank_print_prometheus(&root, &names);
+	for (size_t i = 0; !is_prometheus && i < names.count; i++) {
 		if (tank_topic_open(&root, names.items[i], &topic, &err))
 			tank_cli_report(&err);
 		else

@@ -64,24 +64,48 @@ static bool is_own_segment(const struct tank_topic *topic, const char *path)
 static int fail_at_line(const struct tank_feed *feed, int64_t line, struct tank_err *err)
 {
 	/* A write that fails concerns earlier lines, which tank_feed_explain_failure names. */
-	if (tank_writer_has_failed(feed->writer))
+	if (tank_writer_has_failed(feed->writer) || (feed->once && feed->once->has_failed))
 		return -1;
 	if (feed->terminator == TANK_NO_TERMINATOR || !feed->path_count)
 		return tank_fail_in(err, "%s", name_of(feed, feed->input));
 	return tank_fail_in(err, "%s: line %" PRId64, name_of(feed, feed->input), line);
 }
 
+static inline int parse_line(struct tank_feed *feed, struct tank_bytes line, int64_t now,
+			     struct tank_record *record, int *partition, struct tank_err *err)
+{
+	*partition = feed->partition;
+	if (feed->lines.number == 1 && tank_parser_check_start(&feed->parser, line, err))
+		return -1;
+	return tank_parser_parse(&feed->parser, line, now, record, partition, err);
+}
+
+static int add_line_once(struct tank_feed *feed, struct tank_bytes line, int64_t now,
+			 struct tank_err *err)
+{
+	struct tank_once *once = feed->once;
+	int partition, rc = once->method->admit(once, line, err);
+	struct tank_record record;
+
+	if (rc <= 0)
+		return rc;
+	rc = parse_line(feed, line, now, &record, &partition, err);
+	if (rc > 0)
+		rc = tank_checkpoint_add(&once->checkpoint, &record, partition, err);
+	return rc < 0 ? fail_at_line(feed, feed->lines.number, err) :
+			tank_once_pass(once, line, err);
+}
+
 static inline int add_line(struct tank_feed *feed, struct tank_bytes line, int64_t now,
 			   struct tank_err *err)
 {
+	if (feed->once)
+		return add_line_once(feed, line, now, err);
+
 	int64_t number = feed->lines.number;
 	uint64_t tag = (uint64_t)feed->input << LINE_BITS | (uint64_t)number;
-	int partition = feed->partition;
 	struct tank_record record;
-	int rc = number == 1 ? tank_parser_check_start(&feed->parser, line, err) : 0;
-
-	if (rc == 0)
-		rc = tank_parser_parse(&feed->parser, line, now, &record, &partition, err);
+	int partition, rc = parse_line(feed, line, now, &record, &partition, err);
 	if (rc > 0)
 		rc = tank_writer_add(feed->writer, &record, partition, tag, err);
 	return rc < 0 ? fail_at_line(feed, number, err) : 0;
@@ -113,7 +137,8 @@ static int add_buffered_lines(struct tank_feed *feed, struct tank_err *err)
 	int64_t now = tank_now();
 	struct tank_bytes line;
 
-	while (tank_lines_next(&feed->lines, &line) || tank_lines_last(&feed->lines, &line))
+	while (tank_lines_next(&feed->lines, &line) ||
+	       (!feed->leaves_last_line && tank_lines_last(&feed->lines, &line)))
 		if (add_line(feed, line, now, err))
 			return -1;
 	return check_partial_line(feed, err);
@@ -151,7 +176,13 @@ static int stop_early(struct tank_feed *feed, int fd, bool is_file, struct tank_
 	return fail_at_line(feed, lines->number + 1, err);
 }
 
-static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
+static int await_input(struct tank_feed *feed, int fd, struct tank_err *err)
+{
+	return feed->once ? tank_once_wait(feed->once, fd, err) :
+			    tank_writer_wait(feed->writer, fd, err);
+}
+
+int tank_feed_descriptor(struct tank_feed *feed, int fd, int64_t lines_before, struct tank_err *err)
 {
 	const char *name = name_of(feed, feed->input);
 	struct tank_lines *lines = &feed->lines;
@@ -159,9 +190,10 @@ static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
 	bool is_file = fstat(fd, &st) == 0 && S_ISREG(st.st_mode), is_widened = is_file;
 
 	tank_lines_start(lines, fd, feed->terminator);
+	lines->number = lines_before;
 	for (int64_t done = 0; !lines->is_at_end;) {
 		/* A file never pauses, and the writer sees to its syncs at each round. */
-		if (!is_file && tank_writer_wait(feed->writer, fd, err))
+		if (!is_file && await_input(feed, fd, err))
 			return -1;
 		if (tank_stop_signal())
 			return stop_early(feed, fd, is_file, err);
@@ -181,12 +213,17 @@ static int add_input(struct tank_feed *feed, int fd, struct tank_err *err)
 	return 0;
 }
 
-int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err)
+int tank_feed_refuse_own_segments(const struct tank_feed *feed, struct tank_err *err)
 {
 	for (int i = 0; i < feed->path_count; i++)
 		if (is_own_segment(tank_writer_topic(feed->writer), feed->paths[i]))
 			return tank_fail(err, 0, "%s: is a segment of the topic itself",
 					 feed->paths[i]);
+	return 0;
+}
+
+int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err)
+{
 	for (; feed->input < feed->path_count; feed->input++) {
 		const char *path = feed->paths[feed->input];
 		/* O_NONBLOCK: a FIFO with no writer yet must not hold back the records already
@@ -196,7 +233,7 @@ int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err)
 
 		if (fd < 0)
 			return tank_fail(err, errno, "%s: open", name_of(feed, feed->input));
-		int rc = add_input(feed, fd, err);
+		int rc = tank_feed_descriptor(feed, fd, 0, err);
 		close(fd);
 		if (rc)
 			return -1;
@@ -209,6 +246,9 @@ void tank_feed_explain_failure(const struct tank_feed *feed, struct tank_err *er
 	struct tank_tally tally = tank_writer_tally(feed->writer);
 	bool is_one = tally.stored == 1;
 
+	/* Which lines those are does not matter where a rerun finds out by itself. */
+	if (feed->once)
+		tally.has_unstored = false;
 	if (tally.has_unstored && feed->path_count)
 		tank_err_append(err, "; stopped at line %" PRIu64 " of %s",
 				tally.first_unstored & ((UINT64_C(1) << LINE_BITS) - 1),

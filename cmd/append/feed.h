@@ -2,17 +2,19 @@
 #ifndef TANK_APPEND_FEED_H
 #define TANK_APPEND_FEED_H
 
-#include "log/writer.h"
+#include "append/once.h"
 #include "text/lines.h"
 #include "text/parser.h"
 
 /* The caller sets the first group. */
 struct tank_feed {
 	struct tank_writer *writer;
+	struct tank_once *once; /* if set, lines go through it, and it owns the writer */
 	struct tank_parser parser;
 	int partition;
 	int terminator;
-	char **paths; /* "-" is standard input */
+	bool leaves_last_line; /* when it has no terminator yet */
+	char **paths;	       /* "-" is standard input */
 	int path_count;
 
 	struct tank_lines lines;
@@ -22,8 +24,12 @@ struct tank_feed {
 
 /* Fails for an input that is missing or a directory, so that a typing error stores nothing. */
 int tank_feed_check_inputs(const struct tank_feed *feed, struct tank_err *err);
+int tank_feed_refuse_own_segments(const struct tank_feed *feed, struct tank_err *err);
 /* Adds every input, until the end, a stop request, or a failure that names the line. */
 int tank_feed_inputs(struct tank_feed *feed, struct tank_err *err);
+/* The same for the input in hand, from where fd stands, which is after that many lines. */
+int tank_feed_descriptor(struct tank_feed *feed, int fd, int64_t lines_before,
+			 struct tank_err *err);
 int tank_feed_value(struct tank_feed *feed, struct tank_bytes value, struct tank_err *err);
 /* Adds to a failure how many records are stored, and from which line on they are not. */
 void tank_feed_explain_failure(const struct tank_feed *feed, struct tank_err *err);

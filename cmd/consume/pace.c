@@ -17,8 +17,10 @@ static int parse_file(struct tank_bytes contents, double *out, struct tank_err *
 	struct tank_bytes number = tank_text_trim(tank_text_skip_bom(contents));
 	char text[FILE_MAX + 1];
 
-	if (tank_text_check_encoding(contents, err))
+	if (tank_text_check_encoding(contents, err)) {
+		err->status = TANK_USAGE;
 		return -1;
+	}
 	if (!number.len)
 		return tank_fail_as(err, TANK_USAGE, "it is empty");
 	if (contents.len == FILE_MAX || memchr(number.data, 0, number.len))

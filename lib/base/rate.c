@@ -15,9 +15,7 @@ int tank_rate_parse(const char *text, double *out, struct tank_err *err)
 		*out = TANK_UNLIMITED;
 		return 0;
 	}
-	/* A rate too small to be told from 0 must not pause. */
-	if (tank_parse_millionths(text, &millionths, err) ||
-	    (!millionths && strpbrk(text, "123456789")))
+	if (tank_parse_millionths(text, &millionths, err))
 		return tank_fail_as(err, TANK_USAGE,
 				    "'%.40s' is not a rate: give records a second, such as 10 or "
 				    "0.5; 0 pauses, and -1 is no limit",

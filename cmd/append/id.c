@@ -1,0 +1,117 @@
+#include "append/id.h"
+
+#include <inttypes.h>
+
+#include "base/digest.h"
+
+static int refuse(struct tank_id *id, const char *how, int64_t lines, struct tank_err *err)
+{
+	id->once.has_failed = true;
+	return tank_fail(err, 0,
+			 "id '%s' has stored other input: this %s its first %" PRId64
+			 " line%s; new input needs a new id",
+			 id->name, how, lines, lines == 1 ? "" : "s");
+}
+
+/* Returns 1 when the line is the last before the mark and all is as it was, 0 before that. */
+static int advance(struct tank_id *id, struct tank_bytes line, struct tank_id_mark mark,
+		   struct tank_err *err)
+{
+	id->read.digest = tank_digest(id->read.digest, line);
+	if (++id->read.lines != mark.lines)
+		return 0;
+	return id->read.digest == mark.digest ?
+		       1 :
+		       refuse(id, "or its options differ from it within", mark.lines, err);
+}
+
+static int admit(struct tank_once *once, struct tank_bytes line, struct tank_err *err)
+{
+	struct tank_id *id = (struct tank_id *)once;
+
+	if (id->read.lines >= id->stored.lines)
+		return 1;
+	return advance(id, line, id->stored, err) < 0 ? -1 : 0;
+}
+
+static int pass(struct tank_once *once, struct tank_bytes line, struct tank_err *err)
+{
+	struct tank_id *id = (struct tank_id *)once;
+	int rc = advance(id, line, id->committed, err);
+
+	return rc > 0 ? tank_once_commit(once, err) : rc;
+}
+
+static int describe(struct tank_once *once, struct tank_buf *out, struct tank_err *err)
+{
+	const struct tank_id *id = (struct tank_id *)once;
+
+	(void)err;
+	tank_state_add(out, id->read.lines);
+	tank_state_add(out, (int64_t)id->read.digest);
+	return 0;
+}
+
+static struct tank_id_mark decode_mark(const struct tank_buf *progress)
+{
+	struct tank_fields fields = tank_fields_of(tank_buf_bytes(progress));
+	struct tank_id_mark mark = { .lines = tank_fields_take(&fields) };
+
+	mark.digest = (uint64_t)tank_fields_take(&fields);
+	return mark;
+}
+
+/* Not the timestamp: a rerun with --timestamp 1hour means another time, and the same records. */
+static uint64_t digest_options(const struct tank_feed *feed, bool spread)
+{
+	const struct tank_parser *parser = &feed->parser;
+	const uint8_t choices[] = { parser->is_json,
+				    parser->keeps_partition,
+				    parser->empty_is_null,
+				    parser->key.data != NULL,
+				    parser->key_field.data != NULL,
+				    spread,
+				    (uint8_t)((feed->partition + 1) >> 8),
+				    (uint8_t)(feed->partition + 1) };
+	uint64_t digest = tank_digest(0, (struct tank_bytes){ choices, sizeof choices });
+
+	digest = tank_digest(tank_digest(digest, parser->key), parser->key_field);
+	digest = tank_digest(digest, tank_buf_bytes(&parser->key_delimiter));
+	return tank_digest(digest, tank_buf_bytes(&parser->headers));
+}
+
+int tank_id_open(struct tank_id *id, struct tank_feed *feed, const struct tank_dir *root,
+		 const char *topic, const struct tank_writer_options *writing, struct tank_err *err)
+{
+	static const struct tank_once_method method = { admit, pass, describe };
+	struct tank_checkpoint_options options = { .is_remade = true, .writing = *writing };
+	struct tank_checkpoint *checkpoint = &id->once.checkpoint;
+	struct tank_buf name = { 0 };
+
+	tank_buf_printf(&name, "id-%s", id->name);
+	options.name = tank_buf_string(&name);
+	int failed = (!options.name && tank_fail_memory(err)) ||
+		     tank_checkpoint_open(checkpoint, root, topic, &options, err) ||
+		     tank_checkpoint_lock(checkpoint, err);
+	tank_buf_free(&name);
+	if (failed && err->status == TANK_BUSY)
+		tank_fail_as(err, TANK_BUSY, "%s: id '%s' is in use by another process", topic,
+			     id->name);
+	if (failed)
+		return -1;
+	id->once.method = &method;
+	id->read.digest = digest_options(feed, writing->spread);
+	id->committed = decode_mark(&checkpoint->record.progress);
+	id->stored =
+		checkpoint->must_remake ? decode_mark(&checkpoint->record.earlier) : id->committed;
+	feed->once = &id->once;
+	feed->writer = checkpoint->writer;
+	return 0;
+}
+
+int tank_id_check_end(struct tank_id *id, struct tank_err *err)
+{
+	if (id->read.lines >= id->committed.lines)
+		return 0;
+	return refuse(id, "ends within", id->committed.lines, err);
+}

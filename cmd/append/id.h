@@ -1,0 +1,29 @@
+/*
+ * --id: the checkpoint id-ID holds how many lines of the input are stored, and a digest of them and
+ * of the options that made records of them. A rerun reads past those lines, and stores nothing
+ * until they have proved the same.
+ */
+#ifndef TANK_APPEND_ID_H
+#define TANK_APPEND_ID_H
+
+#include "append/feed.h"
+
+struct tank_id_mark {
+	int64_t lines;
+	uint64_t digest;
+};
+
+struct tank_id {
+	struct tank_once once;
+	const char *name; /* borrowed */
+	struct tank_id_mark read, stored, committed;
+};
+
+/* Opens and locks the checkpoint, and attaches it to the feed. Close the checkpoint either way. */
+int tank_id_open(struct tank_id *id, struct tank_feed *feed, const struct tank_dir *root,
+		 const char *topic, const struct tank_writer_options *writing,
+		 struct tank_err *err);
+/* Once the input has ended: refuses one that is shorter than what the id has stored. */
+int tank_id_check_end(struct tank_id *id, struct tank_err *err);
+
+#endif

@@ -1,0 +1,95 @@
+#include "append/job.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+
+#include "base/stop.h"
+#include "cli/cli.h"
+#include "log/admin.h"
+
+static int open_writer(struct tank_append_job *job, const char *topic, struct tank_err *err)
+{
+	struct tank_feed *feed = &job->feed;
+
+	if (job->id.name)
+		return tank_id_open(&job->id, feed, &job->root, topic, &job->writing, err);
+	if (job->is_resuming)
+		return tank_resume_open(&job->resume, feed, &job->root, topic, &job->writing, err);
+	return tank_writer_open(&job->root, topic, &job->writing, &feed->writer, err);
+}
+
+int tank_append_job_open(struct tank_append_job *job, const char *topic, struct tank_err *err)
+{
+	const struct tank_config_changes none = { 0 };
+	struct tank_feed *feed = &job->feed;
+
+	if ((!job->is_resuming && tank_feed_check_inputs(feed, err)) ||
+	    tank_root_open(tank_cli.dir, job->create, &job->root, err))
+		return -1;
+	if (job->create && !tank_dir_has(&job->root, topic) &&
+	    tank_topic_create(&job->root, topic, TANK_MAX(feed->partition + 1, 1), &none, err) &&
+	    err->code != EEXIST)
+		return -1;
+	signal(SIGPIPE, SIG_IGN); /* a reader of receipts that goes away must not cost records */
+	if (open_writer(job, topic, err)) {
+		if (err->code == ENOENT && !tank_dir_has(&job->root, topic))
+			tank_err_append(err, "; make it with tank-mktopic, or pass --create");
+		return -1;
+	}
+	if (feed->partition == TANK_ANY_PARTITION)
+		return 0;
+	return tank_topic_check_partition(tank_writer_topic(feed->writer), feed->partition, err);
+}
+
+static int add_all(struct tank_append_job *job, struct tank_err *err)
+{
+	struct tank_feed *feed = &job->feed;
+
+	if (tank_feed_refuse_own_segments(feed, err))
+		return -1;
+	if (job->is_resuming)
+		return tank_resume_ship(&job->resume, feed, err);
+	if (tank_feed_inputs(feed, err))
+		return -1;
+	for (size_t i = 0; i < job->messages.count; i++)
+		if (tank_feed_value(feed, tank_bytes_of(job->messages.items[i]), err))
+			return -1;
+	return job->id.name ? tank_id_check_end(&job->id, err) : 0;
+}
+
+void tank_append_job_store(struct tank_append_job *job)
+{
+	struct tank_feed *feed = &job->feed;
+	struct tank_err err, later;
+
+	tank_stop_catch();
+
+	int rc = add_all(job, &err);
+	if (feed->once ? tank_once_finish(feed->once, &later) :
+			 tank_writer_finish(feed->writer, &later)) {
+		if (rc)
+			tank_cli_report(&err);
+		err = later;
+		rc = -1;
+	}
+	if (rc) {
+		tank_feed_explain_failure(feed, &err);
+		tank_cli_report(&err);
+	} else {
+		tank_explain("%s: %" PRId64 " records stored",
+			     tank_writer_topic(feed->writer)->name,
+			     tank_writer_tally(feed->writer).stored);
+	}
+}
+
+void tank_append_job_close(struct tank_append_job *job)
+{
+	if (!job->feed.once)
+		tank_writer_close(job->feed.writer);
+	tank_checkpoint_close(&job->id.once.checkpoint);
+	tank_resume_free(&job->resume);
+	tank_feed_free(&job->feed);
+	tank_names_free(&job->messages);
+	tank_dir_close(&job->root);
+}

@@ -1,0 +1,25 @@
+/* One run of tank-append: opens the topic in the way that was asked for, and stores the input. */
+#ifndef TANK_APPEND_JOB_H
+#define TANK_APPEND_JOB_H
+
+#include "append/id.h"
+#include "append/resume.h"
+
+/* The caller sets the first group, and the feed's own. */
+struct tank_append_job {
+	struct tank_feed feed;
+	struct tank_writer_options writing;
+	struct tank_names messages;
+	bool create, is_resuming;
+	struct tank_id id; /* its name */
+
+	struct tank_resume resume;
+	struct tank_dir root;
+};
+
+int tank_append_job_open(struct tank_append_job *job, const char *topic, struct tank_err *err);
+/* Reports what fails, with how much was stored. */
+void tank_append_job_store(struct tank_append_job *job);
+void tank_append_job_close(struct tank_append_job *job);
+
+#endif

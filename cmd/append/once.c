@@ -1,0 +1,78 @@
+#include "append/once.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/stop.h"
+
+/* Each window costs a sync of the log and a saved checkpoint. */
+#define WINDOW_BYTES (8 * TANK_MIB)
+#define PAUSE_MS 2
+#define TRICKLE_MS 50
+
+int tank_once_commit(struct tank_once *once, struct tank_err *err)
+{
+	struct tank_buf progress = { 0 };
+
+	if (!once->has_news)
+		return 0;
+	once->has_failed =
+		once->method->describe(once, &progress, err) ||
+		(progress.failed && tank_fail_memory(err)) ||
+		tank_checkpoint_commit(&once->checkpoint, tank_buf_bytes(&progress), err);
+	once->has_news = false;
+	tank_buf_free(&progress);
+	return -once->has_failed;
+}
+
+int tank_once_pass(struct tank_once *once, struct tank_bytes line, struct tank_err *err)
+{
+	const struct tank_checkpoint *checkpoint = &once->checkpoint;
+
+	if (!once->has_news)
+		once->first_at = tank_monotonic_ms();
+	once->has_news = true;
+	if (once->method->pass(once, line, err))
+		return -1;
+	/* A window that is being made again ends where it ended the first time. */
+	if (checkpoint->staged.len < WINDOW_BYTES || checkpoint->must_remake)
+		return 0;
+	return tank_once_commit(once, err);
+}
+
+int tank_once_wait(struct tank_once *once, int fd, struct tank_err *err)
+{
+	struct tank_checkpoint *checkpoint = &once->checkpoint;
+	struct pollfd input = { .fd = fd, .events = POLLIN };
+
+	for (bool has_paused = false;; has_paused = true) {
+		bool may_commit = once->has_news && !checkpoint->must_remake;
+
+		if (may_commit &&
+		    (has_paused || tank_monotonic_ms() - once->first_at >= TRICKLE_MS) &&
+		    tank_once_commit(once, err))
+			return -1;
+		if (has_paused && tank_checkpoint_sync(checkpoint, err)) {
+			once->has_failed = true;
+			return -1;
+		}
+		int ready = tank_stop_poll(&input, 1, has_paused ? TANK_FOREVER : PAUSE_MS);
+		if (ready < 0)
+			return tank_fail(err, errno, "wait for input");
+		if (ready || tank_stop_signal())
+			return 0;
+	}
+}
+
+int tank_once_finish(struct tank_once *once, struct tank_err *err)
+{
+	struct tank_checkpoint *checkpoint = &once->checkpoint;
+	struct tank_err ignored;
+
+	/* What a failed commit had written is synced; the next run adds the rest. */
+	if (once->has_failed || checkpoint->must_remake) {
+		tank_writer_finish(checkpoint->writer, &ignored);
+		return 0;
+	}
+	return tank_once_commit(once, err) ? -1 : tank_checkpoint_settle(checkpoint, err);
+}

@@ -1,0 +1,38 @@
+/*
+ * Lines that are stored exactly once: they go through a checkpoint, a window of them at a time.
+ * --id and --resume differ in how they tell which lines are stored already.
+ */
+#ifndef TANK_APPEND_ONCE_H
+#define TANK_APPEND_ONCE_H
+
+#include "log/checkpoint.h"
+
+struct tank_once;
+
+struct tank_once_method {
+	/* Returns 1 for a line that is to be added, 0 for one that is stored already, or -1. */
+	int (*admit)(struct tank_once *once, struct tank_bytes line, struct tank_err *err);
+	/* The line was added, or made no record. */
+	int (*pass)(struct tank_once *once, struct tank_bytes line, struct tank_err *err);
+	/* Adds the progress to *out. */
+	int (*describe)(struct tank_once *once, struct tank_buf *out, struct tank_err *err);
+};
+
+/* The first member of each method's own state. */
+struct tank_once {
+	const struct tank_once_method *method;
+	struct tank_checkpoint checkpoint;
+	bool has_news;	  /* lines have passed since the last commit */
+	int64_t first_at; /* when the first of those did */
+	bool has_failed;  /* the failure is not that of the line in hand */
+};
+
+/* Calls the method's `pass`, and commits a window that is full. */
+int tank_once_pass(struct tank_once *once, struct tank_bytes line, struct tank_err *err);
+int tank_once_commit(struct tank_once *once, struct tank_err *err);
+/* As tank_writer_wait. */
+int tank_once_wait(struct tank_once *once, int fd, struct tank_err *err);
+/* Commits what has passed, and syncs. Call it after a failure too. */
+int tank_once_finish(struct tank_once *once, struct tank_err *err);
+
+#endif

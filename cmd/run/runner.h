@@ -1,0 +1,54 @@
+/* tank-run's state: a job for each partition, and what they share. */
+#ifndef TANK_RUN_RUNNER_H
+#define TANK_RUN_RUNNER_H
+
+#include "consume/options.h"
+#include "log/relay.h"
+#include "run/child.h"
+#include "text/parser.h"
+#include "text/printer.h"
+
+/* One partition's batch, from being gathered until its position is saved. */
+struct tank_job {
+	struct tank_source *source;
+	size_t count; /* 0 when it has none */
+	int64_t first, last;
+	struct tank_buf input;
+	struct tank_buf dead_letters; /* the records as staged, if they may be needed */
+	TANK_ARRAY(int64_t) offsets;  /* theirs */
+	bool is_paid, is_running;
+	int64_t failures;
+	int64_t retry_at; /* in nanoseconds */
+	struct tank_child child;
+};
+
+/* The caller sets the first group. */
+struct tank_runner {
+	struct tank_consume consume;
+	struct tank_child_options command;
+	size_t batch, most_running;
+	int64_t retries, retry_delay;
+	const char *to, *dead_letter;
+	struct tank_parser parser; /* for the command's output */
+	struct tank_printer printer;
+
+	struct tank_stream stream;
+	struct tank_relay output, rejects;
+	TANK_ARRAY(struct tank_job) jobs; /* by source */
+	size_t running, turn;
+	bool has_failed; /* so nothing more is started */
+	bool is_broken;	 /* a commit failed, so no other may be tried */
+};
+
+/* Runs until the end, a stop request or a failure, which it reports. */
+void tank_runner_run(struct tank_runner *runner, const struct tank_dir *root, const char *topic);
+
+/* Takes the next batch from the job's source, if that has any. */
+int tank_job_gather(struct tank_runner *runner, struct tank_job *job, struct tank_err *err);
+int tank_job_start(struct tank_runner *runner, struct tank_job *job, struct tank_err *err);
+/* For a job whose command has ended: commits it, sets it up for a retry, or fails. */
+int tank_job_conclude(struct tank_runner *runner, struct tank_job *job, struct tank_err *err);
+/* Leaves it with no batch. */
+void tank_job_clear(struct tank_job *job);
+
+#endif

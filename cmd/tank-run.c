@@ -1,0 +1,143 @@
+#include "base/stop.h"
+#include "cli/print_options.h"
+#include "run/runner.h"
+#include "text/escape.h"
+
+#define RETRY_DELAY_MS 1000
+#define LONGEST_RETRY_DELAY_MS (INT64_C(24) * 3600 * 1000)
+#define JOBS_MAX 256
+
+enum {
+	BATCH = TANK_LONG_ONLY,
+	TIMEOUT,
+	RETRIES,
+	RETRY_DELAY,
+	DEAD_LETTER,
+	TO,
+	TO_JSON,
+	TO_KEY_DELIMITER,
+};
+
+static const struct tank_option options[] = {
+	TANK_GROUP_OPTIONS,
+	TANK_SELECT_OPTIONS,
+	{ BATCH, "batch", "N", "give each run up to N records of one partition" },
+	{ 'j', "jobs", "N", "work on N partitions at once" },
+	{ TIMEOUT, "timeout", "DURATION", "end a run that takes longer, as a failure" },
+	{ RETRIES, "retries", "N", "try a failed run N more times" },
+	{ RETRY_DELAY, "retry-delay", "DURATION", "the first wait, which doubles (default: 1s)" },
+	{ DEAD_LETTER, "dead-letter", "TOPIC", "store records that fail there, and go on" },
+	{ TO, "to", "TOPIC", "append COMMAND's output lines, exactly once" },
+	{ TO_JSON, "to-json", NULL, "those lines are envelopes" },
+	{ TO_KEY_DELIMITER, "to-key-delimiter", "DELIM", "their key precedes the first DELIM" },
+	TANK_PRINT_OPTIONS,
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-run",
+	.usage = "TOPIC -g GROUP [OPTION]... -- COMMAND [ARG]...",
+	.summary = "Run a command on each record, and move a group on when it succeeds.",
+	.options = options,
+	.example = "tank-run orders -g mailer --rate 10 -- ./send-mail\n"
+		   "tank-run raw -g clean --batch 10000 --to clean -- jq -c 'del(.ip)'",
+};
+
+static bool take_option(struct tank_runner *runner, int key, const char *argument)
+{
+	switch (key) {
+	case BATCH:
+		runner->batch = (size_t)tank_cli_int(1, INT32_MAX);
+		return true;
+	case 'j':
+		runner->most_running = (size_t)tank_cli_int(1, JOBS_MAX);
+		return true;
+	case TIMEOUT:
+		runner->command.timeout = tank_cli_duration();
+		return true;
+	case RETRIES:
+		runner->retries = tank_cli_int(0, INT32_MAX);
+		return true;
+	case RETRY_DELAY:
+		runner->retry_delay = tank_cli_duration();
+		if (runner->retry_delay > LONGEST_RETRY_DELAY_MS)
+			tank_cli_usage_error("--retry-delay: '%s' is more than a day", argument);
+		return true;
+	case DEAD_LETTER:
+		runner->dead_letter = argument;
+		return true;
+	case TO:
+		runner->to = argument;
+		return true;
+	case TO_JSON:
+		runner->parser.is_json = true;
+		return true;
+	case TO_KEY_DELIMITER:
+		if (!*argument)
+			tank_cli_usage_error("--to-key-delimiter: it is empty");
+		tank_escape_parse(&runner->parser.key_delimiter, argument);
+		return true;
+	default:
+		return tank_consume_option(&runner->consume, key, argument);
+	}
+}
+
+static void check_options(const struct tank_runner *runner)
+{
+	int parsings = runner->parser.is_json + (runner->parser.key_delimiter.len > 0);
+
+	if (!runner->command.argv || !runner->command.argv[0])
+		tank_cli_usage_error("give the command after --");
+	if (tank_cli.operand_count != 1)
+		tank_cli_usage_error("name one topic before --");
+	if (!runner->consume.membership.name)
+		tank_cli_usage_error("name a group with --group");
+	if (parsings > (runner->to != NULL))
+		tank_cli_usage_error(
+			"give only one of --to-json and --to-key-delimiter, and with --to");
+	tank_consume_check(&runner->consume);
+}
+
+/* All after the first "--" is the command's, even what looks like an option of ours. */
+static int split_arguments(int argc, char **argv, char ***command_argv)
+{
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--") == 0) {
+			*command_argv = argv + i + 1;
+			return i;
+		}
+	}
+	return argc;
+}
+
+int main(int argc, char **argv)
+{
+	static struct tank_runner runner = { .batch = 1,
+					     .most_running = 1,
+					     .retry_delay = RETRY_DELAY_MS };
+	struct tank_print_options print = { 0 };
+	const char *argument;
+	struct tank_dir root;
+	struct tank_err err;
+
+	tank_cli_start(&command, split_arguments(argc, argv, &runner.command.argv), argv);
+	tank_consume_init(&runner.consume);
+	for (int key; (key = tank_cli_option(&argument));)
+		if (!take_option(&runner, key, argument))
+			tank_print_option(&print, key, argument);
+	check_options(&runner);
+	runner.command.captures = runner.to != NULL;
+	runner.command.output_limit = TANK_CHECKPOINT_OUTPUT_MAX;
+	if (tank_printer_init(&runner.printer, &print, false, &err) ||
+	    tank_pace_start(&runner.consume.pace, runner.consume.follow, &err) ||
+	    tank_root_open(tank_cli.dir, false, &root, &err))
+		tank_cli_die(&err);
+	tank_stop_catch();
+	tank_runner_run(&runner, &root, tank_cli.operands[0]);
+	if (!runner.consume.follow)
+		tank_cli_die_if_stopped();
+	tank_printer_free(&runner.printer);
+	tank_parser_free(&runner.parser);
+	tank_dir_close(&root);
+	return tank_cli_finish();
+}

@@ -1,0 +1,131 @@
+"""tank-serve beside Apache Kafka, both driven by kcat with acks=all.
+
+Unsynced is Kafka's default and our --no-sync; synced is its flush.messages=1 and our default.
+Kafka is warmed up first, so that its compiler's work is not counted.
+"""
+import resource
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from statistics import median, quantiles
+
+from brokers import Broker, java, kafka, tank_serve
+from harness import MB, Bench, BenchError, Goal, Job, Result
+from inputs import Lines, flows
+
+PAIRS = 5
+WARM_UPS = 2
+PINGS = 2000
+IDLE_CONNECTIONS = 1000
+NO_PEAK = 1 << 62  # memory has rows of its own
+# Else librdkafka sleeps for a second whenever a fast server has filled its queue.
+ROOMY_QUEUE = ["-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2097151"]
+
+
+def kcat(broker: Broker, topic: str, *options: str) -> list[str]:
+    return ["kcat", "-q", "-b", broker.address, "-t", topic, *options]
+
+
+def end_of(bench: Bench, broker: Broker, topic: str) -> int:
+    return int(bench.run(*kcat(broker, f"{topic}:0:-1", "-Q")).split()[-1])
+
+
+def produce(bench: Bench, broker: Broker, topic: str, lines: Lines) -> Job:
+    wanted = end_of(bench, broker, topic) + lines.count
+
+    def check() -> None:
+        if end_of(bench, broker, topic) != wanted:
+            raise BenchError(f"{broker.address}: {topic} does not end at {wanted}")
+
+    return Job([kcat(broker, topic, "-P", "-X", "acks=all", "-l", str(lines.path))], check=check)
+
+
+def consume(broker: Broker, lines: Lines) -> Job:
+    reading = kcat(broker, "unsynced", "-C", "-c", str(lines.count), *ROOMY_QUEUE)
+    return Job([reading, ["wc", "-l"]], prints=f"{lines.count}\n")
+
+
+def race(
+    bench: Bench, name: str, brokers: tuple[Broker, Broker], job: Callable[[Broker], Job]
+) -> Iterator[Result]:
+    """The time that the client takes, and the server's CPU time for each gigabyte."""
+    gigabytes = flows(bench).path.stat().st_size / 1e9
+    seconds: tuple[list[float], list[float]] = ([], [])
+    cpu: tuple[list[float], list[float]] = ([], [])
+    for number in range(-WARM_UPS, PAIRS):
+        for side in (0, 1) if number % 2 else (1, 0):
+            before = brokers[side].cpu_seconds()
+            took = bench.time(job(brokers[side]))
+            if number >= 0:
+                seconds[side].append(took)
+                cpu[side].append((brokers[side].cpu_seconds() - before) / gigabytes)
+    peak = brokers[0].memory("VmHWM")
+    for title, (ours, theirs), goal in [
+        (name, seconds, Goal(must=1.0, aim=0.67, peak_bytes=NO_PEAK)),
+        ("  server CPU per GB", cpu, Goal(must=0.5, peak_bytes=NO_PEAK)),
+    ]:
+        ratio = median(our / their for our, their in zip(ours, theirs))
+        yield Result(title, "Kafka", median(ours), median(theirs), ratio, peak, goal)
+
+
+def p99_latency(bench: Bench, broker: Broker, topic: str) -> float:
+    """From a line written to one kcat until another has printed it, one line at a time."""
+    line = b"x" * 1023 + b"\n"  # kcat reads its input 1024 bytes at a time
+    sending = kcat(broker, topic, "-P", "-X", "acks=all", "-X", "linger.ms=0")
+    reading = kcat(broker, topic, "-C", "-u", "-o", str(end_of(bench, broker, topic)))
+    quick = ["-X", "socket.nagle.disable=true"]
+    times = []
+    with subprocess.Popen(sending + quick, stdin=subprocess.PIPE, bufsize=0) as producer, \
+            subprocess.Popen(reading + quick, stdout=subprocess.PIPE) as consumer:
+        assert producer.stdin and consumer.stdout
+        try:
+            for _ in range(2 * PINGS):
+                started = time.perf_counter()
+                producer.stdin.write(line)
+                if consumer.stdout.readline() != line:
+                    raise BenchError(f"{broker.address}: a record did not come back")
+                times.append(time.perf_counter() - started)
+        finally:
+            consumer.kill()
+    return quantiles(times[PINGS:], n=100)[-1]
+
+
+def versus(job: str, ours: float, theirs: float, peak: int, must: float) -> Result:
+    return Result(job, "Kafka", ours, theirs, ours / theirs, peak, Goal(must, None, NO_PEAK))
+
+
+def idle_connections(bench: Bench) -> Result:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with tank_serve(bench) as broker, ExitStack() as connections:
+        before = broker.memory("VmRSS")
+        for _ in range(IDLE_CONNECTIONS):
+            connections.enter_context(broker.connect())
+        cost, peak = broker.memory("VmRSS") - before, broker.memory("VmHWM")
+    return Result("1,000 idle connections", "the limit", cost, 20 * MB, cost / (20 * MB), peak,
+                  Goal(1.0, None, NO_PEAK), "bytes")
+
+
+def measure(bench: Bench) -> Iterator[Result]:
+    lines = flows(bench)
+    bench.run("tank-mktopic", "unsynced", "synced")
+    with kafka(bench) as theirs, tank_serve(bench, "--no-sync") as unsynced, \
+            tank_serve(bench) as synced:
+        create = [*java(bench, "-XX:TieredStopAtLevel=1"), "org.apache.kafka.tools.TopicCommand",
+                  "--bootstrap-server", theirs.address, "--create", "--topic"]
+        bench.run(*create, "unsynced")
+        bench.run(*create, "synced", "--config", "flush.messages=1")
+        yield from race(bench, "kcat -P, unsynced", (unsynced, theirs),
+                        lambda broker: produce(bench, broker, "unsynced", lines))
+        yield from race(bench, "kcat -P, synced", (synced, theirs),
+                        lambda broker: produce(bench, broker, "synced", lines))
+        yield from race(bench, "kcat -C", (unsynced, theirs), lambda broker: consume(broker, lines))
+        for topic, ours in ("unsynced", unsynced), ("synced", synced):
+            yield versus(f"p99 latency, {topic}", p99_latency(bench, ours, topic),
+                         p99_latency(bench, theirs, topic), ours.memory("VmHWM"), 1.0)
+        peak, their_peak = max(unsynced.memory("VmHWM"), synced.memory("VmHWM")), theirs.memory("VmHWM")
+        yield Result("peak resident memory", "Kafka", peak, their_peak, peak / their_peak, peak,
+                     Goal(0.05, None, NO_PEAK), "bytes")
+        yield versus("ready", synced.ready_seconds, theirs.ready_seconds, peak, 0.02)
+    yield idle_connections(bench)

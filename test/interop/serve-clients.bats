@@ -1,0 +1,143 @@
+# Real clients against tank-serve. Each has a program in clients/ that takes these commands:
+#
+#     produce TOPIC CODEC    sends the lines of its input
+#     consume TOPIC COUNT    prints that many values, from the beginning
+#     seek TOPIC MS          prints the first offset of partition 0 at or after that time
+#     member TOPIC GROUP     prints its share of the values until SIGTERM, then commits and leaves
+#
+# shellcheck disable=SC2154 # `start` sets $pid
+load ../helpers/common
+load ../helpers/kafka
+load ../helpers/serve
+
+CLIENTS=$BATS_TEST_DIRNAME/clients
+
+setup_file() {
+	GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$TANK_BUILD/clients/go-cache \
+		go build -o "$BATS_FILE_TMPDIR/with_sarama" "$CLIENTS/with_sarama.go"
+}
+
+setup() {
+	common_setup
+	serve
+}
+
+teardown() {
+	serve_teardown
+}
+
+client() {
+	timeout "$PATIENCE" "${CLIENT[@]}" "$@"
+}
+
+# round_trip CODEC...: each is stored as sent. The client reads them back, the shell's batches in
+# the same codecs, and a log with the gaps of a compaction.
+round_trip() {
+	local codec used=()
+	tank-mktopic all
+	for codec; do
+		numbered 1 300 | client produce all "$codec"
+		used+=("$codec")
+		prints "$(printf '%s\n' "${used[@]}" | sort | xargs)" stored_codecs all
+		tank-config all "compression.type=$codec"
+		numbered 301 2000 | tank-append all
+	done
+	for codec; do numbered 1 2000; done >wanted
+	tank-cat all | cmp - wanted
+	client consume all $((2000 * $#)) | cmp - wanted
+
+	tank-mktopic table -c log.cleanup.policy=compact -c log.segment.bytes=1kb
+	seq 999 | jq -c '{key: (if . % 400 == 1 then "rare\(.)" else "k" end), payload: "\(.)"}' |
+		tank-append -J table
+	tank-compact --force table
+	expect 0 client consume table 4
+	assert_output $'1\n401\n801\n999'
+}
+
+seek_by_time() {
+	tank-mktopic dated
+	seq 0 4999 | jq -c '{ts: (1700000000000 + 1000 * .), payload: "x"}' | tank-append -J dated
+	expect 0 client seek dated 1700004320500
+	assert_output 4321
+}
+
+# offer NAME: appends NAME-0 and NAME-1 to those partitions.
+offer() {
+	echo "$1-0" | tank-append shared -p 0
+	echo "$1-1" | tank-append shared -p 1
+}
+
+# got COUNT NAME FILE...
+got() {
+	(($(cat "${@:3}" | grep -c "^$2-") == $1))
+}
+
+second_has_joined() {
+	offer probe
+	sleep 0.2
+	[[ -s second ]]
+}
+
+# rebalance [STATUS]: with which a member ends.
+rebalance() {
+	local first second
+	tank-mktopic shared -p 2
+	start "${CLIENT[@]}" member shared g >first
+	first=$pid
+	offer alone
+	wait_until got 2 alone first
+	refuses 75 'in use' tank-cat shared -g g
+
+	start "${CLIENT[@]}" member shared g >second
+	second=$pid
+	wait_until second_has_joined
+	offer both
+	wait_until got 1 both first
+	wait_until got 1 both second
+
+	kill -TERM "$second"
+	finish "$second" "${1:-0}"
+	offer again
+	wait_until got 2 again first
+	kill -TERM "$first"
+	finish "$first" "${1:-0}"
+	got 2 both first second
+	offer shell
+	wait_until tank-cat shared -g g >rest
+	prints $'shell-0\nshell-1' sort rest
+}
+
+@test "Kafka's Java tools" {
+	CLIENT=(bash "$CLIENTS/with_java.sh" "$KAFKA_LIBS")
+	round_trip none gzip snappy lz4 zstd
+	seek_by_time
+	rebalance 143
+}
+
+@test "kcat" {
+	CLIENT=(bash "$CLIENTS/with_kcat.sh")
+	round_trip none gzip snappy lz4 zstd
+	seek_by_time
+	rebalance
+}
+
+@test "kafka-python" {
+	CLIENT=("$PYTHON" "$CLIENTS/with_python.py")
+	round_trip none gzip snappy lz4 zstd
+	seek_by_time
+	rebalance
+}
+
+@test "sarama" {
+	CLIENT=("$BATS_FILE_TMPDIR/with_sarama")
+	round_trip none gzip snappy lz4 zstd
+	seek_by_time
+	rebalance
+}
+
+@test "kafkajs" {
+	CLIENT=(env "NODE_PATH=$TANK_BUILD/clients/node_modules" node "$CLIENTS/with_kafkajs.js")
+	round_trip none gzip
+	seek_by_time
+	rebalance
+}

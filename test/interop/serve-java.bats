@@ -1,0 +1,117 @@
+# Kafka's administration tools against tank-serve, and a Java producer while it is killed.
+# shellcheck disable=SC2154 # `start` sets $pid
+load ../helpers/common
+load ../helpers/kafka
+load ../helpers/serve
+
+setup() {
+	common_setup
+	serve -v
+}
+
+teardown() {
+	serve_teardown
+}
+
+topics() {
+	kafka_tool TopicCommand --bootstrap-server "$BROKER" "$@"
+}
+
+configs() {
+	kafka_tool kafka.admin.ConfigCommand --bootstrap-server "$BROKER" "$@"
+}
+
+groups() {
+	kafka_tool consumer.group.ConsumerGroupCommand --bootstrap-server "$BROKER" "$@"
+}
+
+@test "kafka-topics creates, grows, describes, lists and deletes" {
+	tank-mktopic shell
+	expect 0 topics --create --topic t --partitions 2 --config retention.ms=90000
+	prints log.retention.secs=90 cat data/t/config
+	expect 0 topics --alter --topic t --partitions 3
+	expect 0 topics --describe --topic t
+	assert_output --regexp 'PartitionCount: 3.*Configs: .*retention.ms=90000.*Partition: 2.Leader: 0'
+	expect 1 topics --create --topic u --replication-factor 3
+	assert_output --partial 'there is one broker'
+	expect 0 topics --delete --topic t
+	prints shell topics --list
+}
+
+@test "kafka-configs describes and alters" {
+	tank-mktopic t -c log.segment.bytes=1mb -c flush.secs=5
+	expect 0 configs --topic t --alter --add-config 'cleanup.policy=[compact,delete],segment.ms=1500' \
+		--delete-config flush.ms
+	prints $'log.cleanup.policy=compact,delete\nlog.roll.secs=1500ms\nlog.segment.bytes=1mb' \
+		sort data/t/config
+	expect 0 configs --topic t --describe
+	assert_output --regexp 'cleanup.policy=compact,delete .*segment.bytes=1048576 .*segment.ms=1500 '
+	expect 1 configs --topic t --alter --add-config preallocate=true
+	said "'preallocate' is not a setting here"
+}
+
+@test "kafka-consumer-groups lists, describes, resets and deletes the shell's groups and its own" {
+	tank-mktopic t
+	seq 0 9 | jq -c '{ts: (1700000000000 + 1000 * .), payload: "\(.)"}' | tank-append -J t
+	tank-cat t -g shell -c 4 >/dev/null
+	start kcat -b "$BROKER" -q -u -X auto.offset.reset=earliest -G live t >followed
+	wait_until has_lines 10 followed
+	prints $'live\nshell' groups --list
+	expect 0 groups --describe --all-groups
+	assert_output --regexp 'live +t +0 .*rdkafka-[0-9a-f]+ +127.0.0.1.*shell +t +0 +4 +10 +6 '
+	expect 0 groups --group shell --topic t --reset-offsets --to-datetime 2023-11-14T22:13:27.500Z \
+		--execute
+	prints $'8\n9' tank-cat t -g shell
+	run groups --delete --group shell --group live
+	assert_output --regexp "'live' could not be deleted.*GroupNotEmpty"
+	prints live groups --list
+}
+
+@test "a transactional producer is refused, and does not hang" {
+	tank-mktopic t
+	run timeout "$PATIENCE" "${KAFKA_JAVA[@]}" org.apache.kafka.tools.ProducerPerformance \
+		--topic t --num-records 1 --record-size 1 --throughput -1 --transactional-id tx \
+		--transaction-duration-ms 100 --producer-props "bootstrap.servers=$BROKER"
+	assert_failure 1
+	assert_output --partial TransactionalIdAuthorizationException
+	prints '' tank-cat t
+}
+
+has_grown() {
+	local end
+	end=$(tank-ls -J t | jq .end)
+	((end > $1))
+}
+
+@test "killed again and again under an idempotent producer, it stores each record once, in order" {
+	local kills=0 repeats=0 producer counter
+	tank-mktopic t -c log.segment.bytes=1mb
+	mkfifo numbers
+	# The producer's small buffer holds the counter back, so that it never runs dry.
+	start bash -c 'exec "$@" <numbers' - "${KAFKA_JAVA[@]}" \
+		-Dorg.slf4j.simpleLogger.defaultLogLevel=error org.apache.kafka.tools.ConsoleProducer \
+		--bootstrap-server "$BROKER" --topic t --message-send-max-retries 1000000 \
+		--max-memory-bytes 200000 --producer-property enable.idempotence=true \
+		--producer-property acks=all --producer-property reconnect.backoff.max.ms=100 2>errors
+	producer=$pid
+	start "$PYTHON" -c '
+import itertools, os
+with open("numbers", "w") as out:
+    for number in itertools.takewhile(lambda _: not os.path.exists("enough"), itertools.count(1)):
+        print(number, file=out)
+print(number)' >sent
+	counter=$pid
+	# It goes on until some kills have come between a write and its acknowledgement.
+	while ((kills < 20 || repeats < 3)); do
+		wait_until has_grown "$(($(tank-ls -J t | jq .end) + 2000))"
+		repeats=$((repeats + $(grep -c 'came again' serve.log || true)))
+		serve_crash -v
+		((++kills < 200))
+	done
+	touch enough
+	finish "$counter"
+	finish "$producer"
+	prints '' cat errors
+	tank-cat t | cmp - <(seq "$(<sent)")
+	echo "# $kills kills, $repeats batches sent again, $(<sent) records" >&3
+}

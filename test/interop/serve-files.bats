@@ -13,8 +13,9 @@ teardown() {
 # finds, so its complaints are looked for.
 dump() {
 	local files=(data/t/0/*."$1")
-	quietly kafka_tool kafka.tools.DumpLogSegments --files "$(IFS=,; echo "${files[*]}")" "${@:2}"
-	refute_output --regexp 'isvalid: false|invalid bytes|Mismatch|out of order|Non-consecutive|Exception'
+	expect 0 kafka_tool kafka.tools.DumpLogSegments --files "$(IFS=,; echo "${files[*]}")" "${@:2}"
+	refute_output --regexp 'isvalid: false|invalid bytes|Mismatch|out of order|Exception'
+	assert_equal "$(grep -Ev "${HARMLESS:-^$}" <<<"$stderr")" ''
 }
 
 accepted_by_kafka() {
@@ -44,7 +45,8 @@ accepted_by_kafka() {
 	accepted_by_kafka
 	tank-compact --force t
 	assert_equal "$(tank-cat t | wc -l)" 3600
-	accepted_by_kafka
+	# It remarks on the gaps of any compacted log.
+	HARMLESS='^Non-consecutive offsets|is followed by' accepted_by_kafka
 }
 
 at_broker() {

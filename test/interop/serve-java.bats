@@ -56,7 +56,8 @@ groups() {
 	tank-cat t -g shell -c 4 >/dev/null
 	start kcat -b "$BROKER" -q -u -X auto.offset.reset=earliest -G live t >followed
 	wait_until has_lines 10 followed
-	prints $'live\nshell' groups --list
+	quietly groups --list
+	assert_equal "$(sort <<<"$output")" $'live\nshell'
 	expect 0 groups --describe --all-groups
 	assert_output --regexp 'live +t +0 .*rdkafka-[0-9a-f]+ +127.0.0.1.*shell +t +0 +4 +10 +6 '
 	expect 0 groups --group shell --topic t --reset-offsets --to-datetime 2023-11-14T22:13:27.500Z \

@@ -28,7 +28,7 @@ def kcat(broker: Broker, topic: str, *options: str) -> list[str]:
 
 
 def end_of(bench: Bench, broker: Broker, topic: str) -> int:
-    return int(bench.run(*kcat(broker, f"{topic}:0:-1", "-Q")).split()[-1])
+    return int(bench.run("kcat", "-Q", "-b", broker.address, "-t", f"{topic}:0:-1").split()[-1])
 
 
 def produce(bench: Bench, broker: Broker, topic: str, lines: Lines) -> Job:

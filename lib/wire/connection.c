@@ -40,19 +40,41 @@ static bool is_produce(const struct tank_call *call)
 	return call->frame.len >= 2 && tank_get_be16(call->frame.data) == TANK_API_PRODUCE;
 }
 
+static bool can_go(const struct tank_call *call)
+{
+	return call->outcome == TANK_CALL_ANSWERED && !call->debts.count;
+}
+
+/* It saves the client a wait for the loop, and a reply with ranges a trip to another thread. */
+static void send_early(struct tank_connection *connection, size_t count)
+{
+	struct tank_call *call = connection->due;
+
+	for (; can_go(call); call = call->next) {
+		bool has_more = --count && can_go(call->next);
+
+		connection->send_result = tank_reply_send(&call->reply, connection->fd, has_more);
+		if (!has_more || connection->send_result <= 0)
+			return;
+	}
+}
+
 /* The loop adds to the queue meanwhile, so the last call's `next` is not ours to read. */
 static void run_calls(void *context)
 {
-	const struct tank_connection *connection = context;
+	struct tank_connection *connection = context;
 	struct tank_call *call = connection->due;
 	struct tank_turn turn = { 0 };
+	size_t count = 0;
 
-	for (size_t left = connection->running;; call = call->next) {
+	for (;; call = call->next) {
 		tank_call_run(call, &turn);
-		if (!--left || call->outcome == TANK_CALL_FATAL)
+		if (++count == connection->running || call->outcome == TANK_CALL_FATAL)
 			break;
 	}
 	tank_turn_end(&turn);
+	if (connection->may_send_early)
+		send_early(connection, count);
 }
 
 static void set_parked(struct tank_connection *connection, bool is_parked)
@@ -88,6 +110,10 @@ static void finish_calls(void *context)
 	}
 	for (struct tank_call *call = first; call != connection->due; call = call->next)
 		tank_settle_start(&connection->hub->settler, call);
+	if (connection->may_send_early) {
+		connection->is_socket_full = connection->send_result == 0;
+		connection->is_deaf |= connection->send_result < 0;
+	}
 	connection->active_at = uv_now(&connection->hub->loop);
 	tank_connection_advance(connection);
 }
@@ -112,6 +138,9 @@ static void start_calls(struct tank_connection *connection)
 		count++;
 	}
 	connection->running = count;
+	connection->may_send_early = connection->first == connection->due && !connection->is_deaf;
+	if (connection->may_send_early)
+		connection->send_result = 1;
 	tank_pool_submit(&connection->hub->pool, &connection->run_job);
 }
 
@@ -161,7 +190,8 @@ static void send_replies(struct tank_connection *connection)
 		bool has_more = is_finished(connection, call->next) &&
 				call->next->outcome == TANK_CALL_ANSWERED;
 
-		if (connection->is_deaf || call->outcome != TANK_CALL_ANSWERED) {
+		if (connection->is_deaf || call->outcome != TANK_CALL_ANSWERED ||
+		    tank_reply_is_sent(&call->reply)) {
 			drop_first(connection);
 		} else if (connection->is_socket_full) {
 			return;

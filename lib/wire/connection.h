@@ -45,7 +45,8 @@ struct tank_connection {
 	size_t buffered, unsent;
 
 	struct tank_job run_job, send_job;
-	size_t running; /* how many calls from `due` on are with a thread */
+	size_t running;	     /* how many calls from `due` on are with a thread */
+	bool may_send_early; /* by that thread, since no reply is before theirs */
 	int send_result;
 	bool is_sending, is_parked, is_socket_full;
 	bool has_input_ended; /* the calls that have come still run */

@@ -48,4 +48,9 @@ bool tank_reply_range(struct tank_reply *reply, int fd, int64_t position, int64_
  */
 int tank_reply_send(struct tank_reply *reply, int socket, bool has_more);
 
+static inline bool tank_reply_is_sent(const struct tank_reply *reply)
+{
+	return reply->bytes_sent == reply->bytes.len && reply->ranges_sent == reply->ranges.count;
+}
+
 #endif

@@ -16,7 +16,7 @@ from inputs import Lines, flows
 
 PAIRS = 5
 WARM_UPS = 2
-PINGS = 2000
+PINGS = 1000
 IDLE_CONNECTIONS = 1000
 NO_PEAK = 1 << 62  # memory has rows of its own
 # Else librdkafka sleeps for a second whenever a fast server has filled its queue.

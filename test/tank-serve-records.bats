@@ -1,4 +1,5 @@
 # Producing and fetching through tank-serve.
+# shellcheck disable=SC2154 # `start` sets $pid
 load helpers/common
 load helpers/serve
 
@@ -167,6 +168,34 @@ stop_traced() {
 	serve_crash
 	wire <<<"$again"
 	prints 30 tank-cat t --tail 1 -F %o
+}
+
+@test "producers, the shell and consumers at once agree on every record" {
+	needs kcat
+	local name processes=()
+	tank-mktopic busy -p 3 -c log.segment.bytes=500kb
+	serve
+	for name in one two; do
+		start kcat -C -b "$BROKER" -t busy -q -c 80000 -f '%p %o %s\n' >"$name"
+		processes+=("$pid")
+	done
+	for name in a b c shell; do
+		seq -f "$name %0100g" 20000 >"$name.txt"
+	done
+	for name in a b c; do
+		start kcat -P -b "$BROKER" -t busy -X enable.idempotence=true -X batch.num.messages=200 \
+			-l "$name.txt"
+		processes+=("$pid")
+	done
+	split -l 1000 --filter 'tank-append busy' shell.txt
+	for name in "${processes[@]}"; do
+		finish "$name"
+	done
+	tank-cat busy -F '%p %o %s\n' | sort -k1,1n -k2,2n >stored
+	sort -s -k1,1n one | cmp - stored
+	sort -s -k1,1n two | cmp - stored
+	cut -d ' ' -f 3- stored | sort | cmp - <(cat a.txt b.txt c.txt shell.txt)
+	awk '$4 + 0 <= last[$1, $3] { exit 1 } { last[$1, $3] = $4 + 0 }' stored
 }
 
 @test "transactions are refused at once" {

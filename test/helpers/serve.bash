@@ -1,5 +1,5 @@
 # tank-serve for a test. Load it after helpers/common.
-# shellcheck shell=bash disable=SC2034,SC2154 # tests read $SERVER; `start` sets $pid
+# shellcheck shell=bash disable=SC2034 # tests read $SERVER
 
 serve_has_settled() {
 	grep -q '^listening on ' serve.log || has_ended "$SERVER"
@@ -8,6 +8,7 @@ serve_has_settled() {
 # serve_through COMMAND...: starts a command that runs tank-serve, and waits until it listens. Sets
 # $SERVER to its process and $BROKER to its address. What it says goes to serve.log.
 serve_through() {
+	local pid
 	: >serve.log
 	start "$@" </dev/null 2>>serve.log
 	SERVER=$pid

@@ -53,8 +53,9 @@ at_broker() {
 	kcat -b "$KAFKA_BROKER" -q -t t "$@"
 }
 
-has_uncommitted() {
-	at_broker -C -e -X isolation.level=read_uncommitted | grep -c "^$1" >/dev/null
+# has_record PREFIX ISOLATION
+has_record() {
+	at_broker -C -e -X "isolation.level=$2" | grep -c "^$1" >/dev/null
 }
 
 @test "tank-cat -s and tank-serve read what a broker wrote: zstd, and aborted transactions" {
@@ -68,12 +69,13 @@ has_uncommitted() {
 	# kcat aborts its transaction when it is interrupted.
 	start_fed kcat -b "$KAFKA_BROKER" -P -t t -X transactional.id=tx -X compression.codec=zstd 2>aborting
 	seq -f 'aborted %g' 1000 >&7
-	wait_until has_uncommitted aborted
+	wait_until has_record aborted read_uncommitted
 	kill -TERM "$pid"
 	end_feed
 	wait_until has_ended "$pid"
 	seq -f 'after %g' 10 | at_broker -P -X transactional.id=tx
-	wait_until eval 'at_broker -C -e -f "$layout" >wanted && has_lines 270 wanted'
+	wait_until has_record after read_committed
+	at_broker -C -e -f "$layout" >wanted
 	assert_equal "$(wc -l <wanted)" 270
 
 	tank-cat -s "$KAFKA_DATA/t-0" -F "$layout" | cmp - wanted

@@ -124,7 +124,8 @@ def measure(bench: Bench) -> Iterator[Result]:
         for topic, ours in ("unsynced", unsynced), ("synced", synced):
             yield versus(f"p99 latency, {topic}", p99_latency(bench, ours, topic),
                          p99_latency(bench, theirs, topic), ours.memory("VmHWM"), 1.0)
-        peak, their_peak = max(unsynced.memory("VmHWM"), synced.memory("VmHWM")), theirs.memory("VmHWM")
+        peak = max(unsynced.memory("VmHWM"), synced.memory("VmHWM"))
+        their_peak = theirs.memory("VmHWM")
         yield Result("peak resident memory", "Kafka", peak, their_peak, peak / their_peak, peak,
                      Goal(0.05, None, NO_PEAK), "bytes")
         yield versus("ready", synced.ready_seconds, theirs.ready_seconds, peak, 0.02)

@@ -10,17 +10,21 @@ static void start_anywhere(struct tank_scan *scan, const struct tank_format *for
 	scan->is_offset_exact = false;
 }
 
-int64_t tank_recognize_base(const struct tank_format *format, int fd)
+int64_t tank_recognize_other_base(const struct tank_format *format, int fd, int64_t named)
 {
 	struct tank_scan scan = { 0 };
 	struct tank_batch first, second;
 
 	start_anywhere(&scan, format, fd);
-	bool is_sure =
-		!format->has_implicit_offsets && tank_scan_next(&scan, &first) == TANK_SCAN_BATCH &&
+	/* A broker's name is only a lower bound. */
+	bool is_other =
+		!format->has_implicit_offsets && tank_scan_peek(&scan, &first) == TANK_SCAN_BATCH &&
+		!first.complete &&
+		(first.flags & TANK_BATCH_GAPLESS ? first.first != named : first.first < named) &&
+		tank_scan_next(&scan, &first) == TANK_SCAN_BATCH &&
 		tank_scan_next(&scan, &second) == TANK_SCAN_BATCH && second.first == first.last + 1;
 	tank_scan_free(&scan);
-	return is_sure ? first.first : -1;
+	return is_other ? first.first : -1;
 }
 
 static enum tank_scan_result by_first_batch(struct tank_scan *scan, int fd, int64_t *base)
@@ -55,18 +59,6 @@ static enum tank_scan_result by_later_batch(struct tank_scan *scan, int fd, int6
 	return result == TANK_SCAN_END && has_header ? TANK_SCAN_BATCH : result;
 }
 
-static bool contradicts_name(const struct tank_format *format, int fd, int64_t named_base)
-{
-	int64_t base = tank_recognize_base(format, fd);
-	struct tank_scan scan = { 0 };
-	struct tank_batch batch;
-
-	tank_scan_start(&scan, format, fd, (struct tank_place){ 0, named_base });
-	bool is_refused = base >= 0 && tank_scan_next(&scan, &batch) == TANK_SCAN_BAD;
-	tank_scan_free(&scan);
-	return is_refused;
-}
-
 int tank_recognize(int fd, const char *name, struct tank_recognized *out)
 {
 	const struct tank_format *named = tank_format_of_file(name, &out->segment);
@@ -80,9 +72,9 @@ int tank_recognize(int fd, const char *name, struct tank_recognized *out)
 	tank_scan_free(&scan);
 	if (result == TANK_SCAN_ERROR)
 		return -1;
-	out->is_named = named &&
-			(result != TANK_SCAN_BATCH ||
-			 (named == scan.format && !contradicts_name(named, fd, out->segment.base)));
+	out->is_named = named && (result != TANK_SCAN_BATCH ||
+				  (named == scan.format &&
+				   tank_recognize_other_base(named, fd, out->segment.base) < 0));
 	out->format = out->is_named ? named : scan.format;
 	if (!out->is_named)
 		out->segment = (struct tank_segment){ .base = base };

@@ -12,11 +12,8 @@ struct tank_recognized {
 
 /* Returns 1, 0 for a file that is no segment, or -1 with errno. */
 int tank_recognize(int fd, const char *name, struct tank_recognized *out);
-/*
- * The offset at which the batches themselves say that they begin: that of the first, if the second
- * bears it out. Otherwise -1.
- */
-int64_t tank_recognize_base(const struct tank_format *format, int fd);
+/* Where the batches begin, if that cannot be at `named` and the second bears it out; else -1. */
+int64_t tank_recognize_other_base(const struct tank_format *format, int fd, int64_t named);
 /* The format of an index with this file name, or NULL. */
 const struct tank_format *tank_recognize_index(const char *name, enum tank_index_kind *kind,
 					       int64_t *base);

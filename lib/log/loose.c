@@ -194,8 +194,11 @@ int tank_loose_add(struct tank_loose_set *set, const char *path, struct tank_err
 
 	path = is_input ? "standard input" : path;
 	if (fd < 0 || fstat(fd, &st)) {
-		rc = tank_fail(err, errno, "%s: open", path);
-	} else if (S_ISDIR(st.st_mode) && !is_input) {
+		tank_fail(err, errno, "%s: open", path);
+		tank_file_close(&fd);
+		return -1;
+	}
+	if (S_ISDIR(st.st_mode) && !is_input) {
 		rc = add_directory(set, path, err);
 	} else if (S_ISREG(st.st_mode) && lseek(fd, 0, SEEK_CUR) == 0) {
 		rc = add_file(set, path, name, &fd, err);
@@ -205,6 +208,8 @@ int tank_loose_add(struct tank_loose_set *set, const char *path, struct tank_err
 		rc = copy < 0 ? -1 : add_file(set, path, "", &copy, err);
 		tank_file_close(&copy);
 	}
+	if (rc == 0 && (is_input || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode))))
+		set->items[set->count - 1]->is_piped = true;
 	tank_file_close(&fd);
 	return rc;
 }

@@ -20,6 +20,7 @@ struct tank_loose {
 	/* A file that has no segment's name stands alone, with no index, and is held open. */
 	const char *path; /* NULL for the others */
 	int fd;
+	bool is_piped; /* no name leads to it */
 };
 
 /* Zeroed is none. */

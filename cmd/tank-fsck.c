@@ -1,0 +1,198 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/stop.h"
+#include "cli/cli.h"
+#include "cli/progress.h"
+#include "inspect/books.h"
+#include "inspect/repair.h"
+#include "log/loose.h"
+#include "log/selection.h"
+
+enum {
+	ALL = TANK_LONG_ONLY,
+	REPAIR,
+};
+
+static const struct tank_option options[] = {
+	{ ALL, "all", NULL, "check every topic" },
+	{ 's', "segment", NULL, "check segment files or partition directories" },
+	{ 'p', "partitions", "LIST", "only these partitions, such as 0,2-3" },
+	{ REPAIR, "repair", NULL, "rebuild indexes, and take damage out of the log" },
+	{ 'n', "dry-run", NULL, "show what --repair would do" },
+	{ 0 },
+};
+
+static const struct tank_command command = {
+	.name = "tank-fsck",
+	.usage = "[OPTION]... TOPIC...\n[OPTION]... --all\n[OPTION]... -s PATH...",
+	.summary = "Check topics or segments for damage, and repair it.",
+	.options = options,
+	.example = "tank-fsck --all\ntank-fsck logs --repair -n",
+};
+
+struct fsck {
+	bool all, are_paths, repairs, is_dry;
+	struct tank_partition_set partitions;
+	struct tank_check check;
+};
+
+static void parse_options(struct fsck *fsck)
+{
+	const char *argument;
+	struct tank_err err;
+
+	for (int key; (key = tank_cli_option(&argument));) {
+		fsck->all |= key == ALL;
+		fsck->are_paths |= key == 's';
+		fsck->repairs |= key == REPAIR || key == 'n';
+		fsck->is_dry |= key == 'n';
+		if (key == 'p')
+			tank_cli_check_option(
+				tank_partition_set_parse(&fsck->partitions, argument, &err), &err);
+	}
+	if (fsck->all && (fsck->are_paths || tank_cli.operand_count))
+		tank_cli_usage_error("give only one of topics, --all and --segment");
+	if (!fsck->all && !tank_cli.operand_count)
+		tank_cli_usage_error(fsck->are_paths ? "name a segment" :
+						       "name a topic, or give --all");
+}
+
+static void say_finding(void *unused, const struct tank_err *finding)
+{
+	(void)unused;
+	tank_cli_say("%s", finding->msg);
+}
+
+static void print_step(void *unused, const char *line)
+{
+	(void)unused;
+	tank_progress_clear();
+	puts(line);
+	fflush(stdout);
+}
+
+/* Returns 1 when the partition was changed or may have been, so that it has to be checked again. */
+static int repair(struct fsck *fsck, struct tank_partition *part, const struct tank_config *config,
+		  struct tank_err *err)
+{
+	const struct tank_repair_options how = { .is_dry = fsck->is_dry, .on_step = print_step };
+	/* What is then mended does not count toward the exit status. */
+	struct tank_check first = { .on_finding = say_finding, .on_progress = tank_progress };
+
+	if (tank_repair(fsck->is_dry ? &fsck->check : &first, part, config, &how, err))
+		return -1;
+	return first.findings > 0;
+}
+
+static int visit_partition(struct fsck *fsck, struct tank_partition *part,
+			   const struct tank_config *of_topic, struct tank_err *err)
+{
+	struct tank_check *check = &fsck->check;
+	struct tank_config config;
+
+	tank_check_partition_config(check, part, of_topic, &config);
+	int rc = fsck->repairs ? repair(fsck, part, &config, err) : 1;
+	if (rc <= 0)
+		return rc;
+	/* A file that was named on the command line may be another by now, or have another name. */
+	if (fsck->repairs && tank_topic_is_files(part->topic))
+		return 0;
+	if (tank_check_partition_books(check, part, NULL, NULL, err) ||
+	    tank_check_segments(check, part, &config, NULL, NULL, err))
+		return -1;
+	return tank_check_hint(check, part, err) < 0 ? -1 : 0;
+}
+
+static void visit_topic(struct fsck *fsck, const struct tank_topic *topic)
+{
+	struct tank_check *check = &fsck->check;
+	int64_t findings = check->findings;
+	struct tank_config config;
+	struct tank_err err;
+
+	tank_check_topic_config(check, topic, &config);
+	for (int number = topic->loose ? topic->loose->partition : 0; number < topic->partitions;
+	     number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+		int rc = tank_partition_set_has(&fsck->partitions, number) ?
+				 visit_partition(fsck, &part, &config, &err) :
+				 0;
+
+		tank_partition_close(&part);
+		if (tank_stop_signal() || (rc && fsck->all && !tank_topic_is_current(topic)))
+			return;
+		if (rc) {
+			tank_cli_report(&err);
+			findings = -1;
+		}
+	}
+	if (tank_check_topic_books(check, topic, &err))
+		tank_cli_report(&err);
+	else if (check->findings == findings)
+		tank_explain("%s: is sound", topic->name);
+}
+
+static void visit_paths(struct fsck *fsck)
+{
+	struct tank_loose_set loose = { 0 };
+	struct tank_err err;
+
+	for (int i = 0; i < tank_cli.operand_count; i++)
+		if (tank_loose_add(&loose, tank_cli.operands[i], &err))
+			tank_cli_report(&err);
+	tank_stop_catch();
+	for (size_t i = 0; i < loose.count && !tank_stop_signal(); i++)
+		visit_topic(fsck, &loose.items[i]->topic);
+	tank_loose_free(&loose);
+}
+
+static int visit_topics(struct fsck *fsck, const struct tank_dir *root, struct tank_err *err)
+{
+	struct tank_names names = { 0 };
+	struct tank_topic topic;
+	int rc = tank_root_choose(root, tank_cli.operands, tank_cli.operand_count, &names, err);
+	size_t visited = 0;
+
+	tank_stop_catch();
+	for (size_t i = 0; rc == 0 && i < names.count && !tank_stop_signal(); i++) {
+		if (fsck->all && tank_topic_check_name(names.items[i], false, err))
+			continue; /* a branch */
+		visited++;
+		if (tank_topic_open(root, names.items[i], &topic, err) == 0 &&
+		    tank_partition_set_check(&fsck->partitions, &topic, err) == 0) {
+			visit_topic(fsck, &topic);
+		} else if (!fsck->all || err->code != ENOENT) {
+			/* Every call succeeded, so it is partitions that are missing. */
+			if (err->status == TANK_FAILED && !err->code)
+				err->status = TANK_DAMAGED;
+			tank_cli_report(err);
+		}
+		tank_topic_close(&topic);
+	}
+	tank_names_free(&names);
+	if (rc == 0 && !visited && !tank_stop_signal())
+		return tank_fail(err, 0, "%s: holds no topic; check --dir or TANK_DIR", root->path);
+	return rc;
+}
+
+int main(int argc, char **argv)
+{
+	static struct fsck fsck;
+	struct tank_dir root = TANK_DIR_CLOSED;
+	struct tank_err err;
+
+	tank_cli_start(&command, argc, argv);
+	parse_options(&fsck);
+	fsck.check.on_finding = tank_cli_on_failure;
+	fsck.check.on_progress = tank_progress;
+	if (fsck.are_paths)
+		visit_paths(&fsck);
+	else if (tank_root_open(tank_cli.dir, false, &root, &err) ||
+		 visit_topics(&fsck, &root, &err))
+		tank_cli_report(&err);
+	tank_dir_close(&root);
+	tank_cli_die_if_stopped();
+	return tank_cli_finish();
+}

@@ -1,0 +1,51 @@
+/*
+ * Holds a segment's indexes against its batches. An index that is missing or ends early is only
+ * thin: readers do without. One that says what is not so is wrong.
+ */
+#ifndef TANK_INSPECT_AUDIT_H
+#define TANK_INSPECT_AUDIT_H
+
+#include "log/partition.h"
+
+/* An index file's entries, up to a broker's zeros. Zeroed is closed. */
+struct tank_entries {
+	const struct tank_index_format *format;
+	int fd;
+	int64_t base, size;
+	int64_t position; /* of `entry` in the file */
+	bool has_entry;
+	struct tank_index_entry entry;
+	struct tank_buf window;
+	int64_t window_position;
+};
+
+/* Takes the descriptor and the file's size as it is now, and reads the first entry. Sets errno. */
+int tank_entries_open(struct tank_entries *entries, const struct tank_index_format *format,
+		      int64_t base, int fd);
+int tank_entries_advance(struct tank_entries *entries);
+void tank_entries_close(struct tank_entries *entries);
+
+/* Zeroed is closed. */
+struct tank_audit {
+	const struct tank_partition *part;
+	struct tank_segment segment;
+	int64_t interval;
+	struct tank_entries indexes[TANK_INDEX_KINDS];
+	const char *problems[TANK_INDEX_KINDS]; /* each index stays at its first wrong entry */
+	bool is_thin;
+	int64_t indexed_position, max_timestamp;
+};
+
+/* Open it before the segment's size is taken: a writer adds an entry after its batch. */
+int tank_audit_open(struct tank_audit *audit, const struct tank_partition *part,
+		    const struct tank_segment *segment, int64_t interval, struct tank_err *err);
+/* Each of the segment's batches in turn, at its place, and then the end. */
+int tank_audit_batch(struct tank_audit *audit, struct tank_place at, const struct tank_batch *batch,
+		     struct tank_err *err);
+void tank_audit_end(struct tank_audit *audit);
+/* Whether that index is wrong, and is still in its place. If so, *finding says how. */
+bool tank_audit_is_wrong(const struct tank_audit *audit, enum tank_index_kind kind,
+			 struct tank_err *finding);
+void tank_audit_close(struct tank_audit *audit);
+
+#endif

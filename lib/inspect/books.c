@@ -1,0 +1,169 @@
+#include "inspect/books.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "log/checkpoint_file.h"
+#include "log/cleaner.h"
+#include "log/group.h"
+#include "log/history.h"
+#include "log/loose.h"
+#include "log/lost.h"
+#include "log/producers.h"
+
+void tank_check_topic_config(struct tank_check *check, const struct tank_topic *topic,
+			     struct tank_config *out)
+{
+	struct tank_err finding;
+
+	if (topic->loose)
+		tank_config_defaults(out, NULL);
+	else if (tank_topic_config(topic, TANK_WARN_UNKNOWN, out, NULL, &finding))
+		tank_check_report(check, &finding);
+}
+
+void tank_check_partition_config(struct tank_check *check, struct tank_partition *part,
+				 const struct tank_config *of_topic, struct tank_config *out)
+{
+	struct tank_err finding;
+
+	*out = *of_topic;
+	if (!tank_topic_is_files(part->topic) && tank_partition_open(part, &finding) == 0 &&
+	    tank_partition_config(part, of_topic, TANK_WARN_UNKNOWN, out, &finding))
+		tank_check_report(check, &finding);
+}
+
+/* Takes the outcome of a load. Returns 1 for damage, which it reports; 0; or -1. */
+static int judge(struct tank_check *check, int rc, struct tank_err *err)
+{
+	if (rc >= 0)
+		return 0;
+	if (err->status != TANK_DAMAGED)
+		return -1;
+	tank_check_report(check, err);
+	return 1;
+}
+
+static int load_lost(struct tank_partition *part, struct tank_err *err)
+{
+	struct tank_lost range;
+
+	return tank_lost_find(part, 0, &range, err);
+}
+
+static int load_cleaner(struct tank_partition *part, struct tank_err *err)
+{
+	int64_t purged;
+
+	return tank_cleaner_purged(part, &purged, err);
+}
+
+static int load_producers(struct tank_partition *part, struct tank_err *err)
+{
+	struct tank_producers producers = { 0 };
+	int rc = tank_producers_load(&producers, part, err);
+
+	free(producers.items);
+	return rc;
+}
+
+int tank_check_partition_books(struct tank_check *check, struct tank_partition *part,
+			       tank_book_doctor *doctor, void *context, struct tank_err *err)
+{
+	static const struct {
+		const char *name;
+		int (*load)(struct tank_partition *part, struct tank_err *err);
+	} books[] = {
+		{ TANK_LOST_FILE, load_lost },
+		{ TANK_CLEANER_FILE, load_cleaner },
+		{ TANK_PRODUCERS_FILE, load_producers },
+	};
+
+	if (tank_topic_is_files(part->topic))
+		return 0;
+	if (tank_partition_open(part, err))
+		return -1;
+	for (size_t i = 0; i < TANK_COUNT(books); i++) {
+		int rc = judge(check, books[i].load(part, err), err);
+
+		if (rc < 0 || (rc && doctor && doctor(context, part, books[i].name, err)))
+			return -1;
+	}
+	return 0;
+}
+
+/* The position is read first: the end only rises, so a running group cannot seem to be past it. */
+static int check_position(struct tank_check *check, const struct tank_group *group, int number,
+			  struct tank_err *err)
+{
+	const struct tank_topic *topic = group->slot.topic;
+	struct tank_partition part = tank_partition_of(topic, number);
+	int64_t offset = tank_group_position(group, number).offset;
+	struct tank_tail tail;
+	struct tank_err finding;
+
+	if (offset <= 0)
+		return 0;
+	int rc = tank_tail_find(&part, &tail, err);
+	tank_partition_close(&part);
+	if (rc || offset <= tail.unused || tail.problem)
+		return rc && err->code ? -1 : 0;
+	tank_fail(&finding, 0,
+		  "%s/%d: group '%s' is at offset %" PRId64 ", but the log ends before %" PRId64
+		  "; tank-group moves it",
+		  topic->name, number, group->slot.name, offset, tail.end);
+	tank_check_report(check, &finding);
+	return 0;
+}
+
+static int check_group(struct tank_check *check, const struct tank_topic *topic, const char *name,
+		       struct tank_err *err)
+{
+	struct tank_group group;
+	int rc = tank_group_open(&group, topic, name, err) ?
+			 -1 :
+			 judge(check, tank_group_load(&group, err), err);
+
+	for (int number = 0; rc == 0 && number < topic->partitions; number++)
+		rc = check_position(check, &group, number, err);
+	tank_group_close(&group);
+	return rc < 0 ? -1 : 0;
+}
+
+static int check_checkpoint(struct tank_check *check, const struct tank_topic *topic,
+			    const char *name, struct tank_err *err)
+{
+	struct tank_checkpoint_record record = { 0 };
+	struct tank_slot slot;
+	int rc = tank_slot_open(&slot, &tank_checkpoint_kind, topic, name, err) ?
+			 -1 :
+			 judge(check, tank_checkpoint_record_load(&slot, &record, err), err);
+
+	tank_checkpoint_record_free(&record);
+	tank_slot_close(&slot);
+	return rc < 0 ? -1 : 0;
+}
+
+int tank_check_topic_books(struct tank_check *check, const struct tank_topic *topic,
+			   struct tank_err *err)
+{
+	struct tank_names groups = { 0 }, checkpoints = { 0 };
+	int64_t history;
+
+	if (topic->loose)
+		return 0;
+	int rc = judge(check, tank_history_load(topic, &history, err), err);
+	/* Every group would only fail on the same file again. */
+	if (rc == 0)
+		rc = judge(check, tank_group_names(topic, &groups, err), err);
+	for (size_t i = 0; rc >= 0 && i < groups.count; i++)
+		rc = check_group(check, topic, groups.items[i], err);
+	if (rc >= 0)
+		rc = judge(check, tank_slot_names(&tank_checkpoint_kind, topic, &checkpoints, err),
+			   err);
+	for (size_t i = 0; rc >= 0 && i < checkpoints.count; i++)
+		rc = check_checkpoint(check, topic, checkpoints.items[i], err);
+	tank_names_free(&groups);
+	tank_names_free(&checkpoints);
+	return rc < 0 ? -1 : 0;
+}

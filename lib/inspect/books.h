@@ -1,0 +1,24 @@
+/* Checking what a topic keeps beside its segments: configs, positions and other bookkeeping. */
+#ifndef TANK_INSPECT_BOOKS_H
+#define TANK_INSPECT_BOOKS_H
+
+#include "inspect/check.h"
+
+/* Each reports a bad config file, and leaves in *out what it could read. */
+void tank_check_topic_config(struct tank_check *check, const struct tank_topic *topic,
+			     struct tank_config *out);
+void tank_check_partition_config(struct tank_check *check, struct tank_partition *part,
+				 const struct tank_config *of_topic, struct tank_config *out);
+
+/* Called for a damaged file that the log can do without, once that has been reported. */
+typedef int tank_book_doctor(void *context, struct tank_partition *part, const char *name,
+			     struct tank_err *err);
+
+/* A partition's dot-files, other than its hint. `doctor` may be NULL. */
+int tank_check_partition_books(struct tank_check *check, struct tank_partition *part,
+			       tank_book_doctor *doctor, void *context, struct tank_err *err);
+/* The topic's history id, its groups' positions and its checkpoints. */
+int tank_check_topic_books(struct tank_check *check, const struct tank_topic *topic,
+			   struct tank_err *err);
+
+#endif

@@ -1,0 +1,301 @@
+#include "inspect/check.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/state.h"
+#include "format/recognize.h"
+#include "format/segments.h"
+#include "inspect/audit.h"
+#include "log/loose.h"
+
+/* How often in a row a segment may be replaced under the check. */
+#define RACE_TRIES 16
+
+struct round {
+	struct tank_check *check;
+	struct tank_partition *part;
+	const struct tank_config *config;
+	struct tank_exam exam;
+	struct tank_audit audit;
+	struct tank_ailments ailments;
+	bool has_leftovers; /* then an index may belong to either of two segments */
+};
+
+void tank_check_report(struct tank_check *check, struct tank_err *finding)
+{
+	finding->status = TANK_DAMAGED;
+	check->findings++;
+	check->on_finding(check->context, finding);
+}
+
+static void correct_base(const struct tank_partition *part, struct tank_segment *segment)
+{
+	struct tank_err ignored;
+	int fd = tank_partition_open_segment(part, segment->name, TANK_READ, &ignored);
+	int64_t base = fd < 0 ? -1 : tank_recognize_other_base(part->format, fd, segment->base);
+
+	if (base >= 0)
+		segment->base = base;
+	tank_file_close(&fd);
+}
+
+int tank_list_by_content(struct tank_partition *part, struct tank_err *err)
+{
+	if (tank_partition_list(part, err))
+		return -1;
+	size_t count = part->segments.count;
+	if (!count || part->format->has_implicit_offsets)
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		correct_base(part, &part->segments.items[i]);
+	part->segments.count = tank_segments_resolve(part->segments.items, count);
+	part->leftovers = count - part->segments.count;
+	return 0;
+}
+
+static int fail_moved(struct tank_err *err, const struct tank_exam *exam)
+{
+	return tank_fail(err, ENOENT, "%s: keeps changing",
+			 tank_partition_path(exam->part, exam->segment.name).text);
+}
+
+/* A merge or an expiry since the listing looks like a segment that is missing. */
+static bool is_listing_stale(const struct tank_exam *exam)
+{
+	struct tank_partition now = tank_partition_of(exam->part->topic, exam->part->number);
+	struct tank_err ignored;
+	bool is_stale = tank_list_by_content(&now, &ignored);
+
+	if (!is_stale) {
+		size_t following = (size_t)(tank_partition_find(&now, exam->segment.base) + 1);
+
+		is_stale =
+			exam->following.base !=
+			(following < now.segments.count ? now.segments.items[following].base : 0);
+	}
+	tank_partition_close(&now);
+	return is_stale || !tank_partition_holds(exam->part, exam->segment.name, exam->fd);
+}
+
+static int check_pieces(struct round *round, struct tank_err *err)
+{
+	struct tank_check *check = round->check;
+	struct tank_exam *exam = &round->exam;
+	struct tank_piece piece;
+	struct tank_err finding;
+	int rc;
+
+	while ((rc = tank_exam_next(exam, &piece, err)) > 0) {
+		if (piece.kind == TANK_INTACT &&
+		    tank_audit_batch(&round->audit, piece.at, &piece.batch, err))
+			return -1;
+		if (tank_piece_is_hole(&piece)) {
+			if (!piece.size && exam->is_done && is_listing_stale(exam))
+				return fail_moved(err, exam);
+			tank_exam_describe(exam, &piece, &finding);
+			tank_check_report(check, &finding);
+			round->ailments.has_holes = true;
+		}
+		check->bytes_read += piece.size;
+		if (check->on_progress)
+			check->on_progress(round->part->dir.path, check->bytes_read, 0);
+	}
+	return rc;
+}
+
+static void check_name(struct round *round)
+{
+	const struct tank_exam *exam = &round->exam;
+	const struct tank_segment *segment = &exam->segment;
+	const struct tank_format *format = round->part->format;
+	const struct tank_loose *loose = round->part->topic->loose;
+	int64_t end = exam->scan.at.offset;
+	struct tank_segment named;
+	struct tank_err finding;
+
+	if ((loose && loose->path) || !format->parse_name(segment->name, &named))
+		return;
+	if (named.base != segment->base)
+		tank_fail(&finding, 0, "its batches begin at offset %" PRId64, segment->base);
+	else if (segment->next && end > segment->next)
+		tank_fail(&finding, 0, "its batches go on to offset %" PRId64, end - 1);
+	else if (format->upkeep.name_closed && !segment->next && *exam->following.name && !loose)
+		tank_fail(&finding, 0, "it is named as the active segment, but %s is newer",
+			  exam->following.name);
+	else
+		return;
+	tank_err_prefix(&finding, "%s: wrong name",
+			tank_partition_path(round->part, segment->name).text);
+	tank_check_report(round->check, &finding);
+	round->ailments.has_wrong_name = true;
+}
+
+/* An interrupted compaction leaves closed segments that overlap, but never the active one. */
+static void check_overlap(struct round *round, size_t index)
+{
+	const struct tank_exam *exam = &round->exam;
+	const struct tank_partition *part = round->part;
+	struct tank_err finding;
+
+	if (index + 2 != part->segments.count || exam->following.next ||
+	    exam->scan.at.offset <= exam->following.base || tank_topic_is_files(part->topic) ||
+	    is_listing_stale(exam))
+		return;
+	tank_fail(&finding, 0, "%s: has offsets %" PRId64 "-%" PRId64 ", which belong to %s",
+		  tank_partition_path(part, exam->segment.name).text, exam->following.base,
+		  exam->scan.at.offset - 1, exam->following.name);
+	tank_check_report(round->check, &finding);
+}
+
+static void check_indexes(struct round *round)
+{
+	const struct tank_exam *exam = &round->exam;
+	struct tank_err finding;
+
+	tank_audit_end(&round->audit);
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+		if (tank_audit_is_wrong(&round->audit, kind, &finding) &&
+		    tank_partition_holds(round->part, exam->segment.name, exam->fd)) {
+			tank_check_report(round->check, &finding);
+			round->ailments.has_wrong_index = true;
+		}
+	}
+	round->ailments.has_thin_index =
+		round->audit.is_thin && exam->size && !tank_topic_is_files(round->part->topic);
+	if (round->ailments.has_thin_index)
+		tank_explain("%s: an index is missing or short, which only makes seeking slower",
+			     tank_partition_path(round->part, exam->segment.name).text);
+}
+
+static int check_segment(struct round *round, size_t index, struct tank_err *err)
+{
+	struct tank_ailments *ailments = &round->ailments;
+
+	*ailments = (struct tank_ailments){ 0 };
+	tank_audit_close(&round->audit);
+	if (tank_exam_open(&round->exam, round->part, index, err) ||
+	    tank_audit_open(&round->audit, round->part, &round->exam.segment,
+			    round->config->values[TANK_INDEX_INTERVAL_BYTES], err) ||
+	    check_pieces(round, err))
+		return -1;
+	check_name(round);
+	check_overlap(round, index);
+	if (!ailments->has_holes && !ailments->has_wrong_name && !round->has_leftovers)
+		check_indexes(round);
+	return 0;
+}
+
+static void note_leftovers(struct round *round)
+{
+	const struct tank_partition *part = round->part;
+	struct tank_err finding;
+
+	for (size_t i = 0; i < part->segments.count + part->leftovers; i++) {
+		const struct tank_segment *segment = &part->segments.items[i];
+		struct tank_path path = tank_partition_path(part, segment->name);
+
+		if (i < part->segments.count && segment->standing == TANK_SETTLED)
+			continue;
+		round->has_leftovers = true;
+		if (segment->next || tank_topic_is_files(part->topic)) {
+			tank_explain("%s: left by an interrupted compaction", path.text);
+		} else if (tank_dir_has(&part->dir, segment->name)) {
+			tank_fail(&finding, 0,
+				  "%s: another segment begins at offset %" PRId64
+				  " too; move one of the two away",
+				  path.text, segment->base);
+			tank_check_report(round->check, &finding);
+		}
+	}
+}
+
+static int check_in_turn(struct round *round, tank_segment_doctor *doctor, void *context,
+			 struct tank_err *err)
+{
+	struct tank_partition *part = round->part;
+	/* What is rolled meanwhile is left for the next check, or this one might never end. */
+	int64_t newest = part->segments.items[part->segments.count - 1].base;
+
+	for (size_t i = 0, tries = 0; i < part->segments.count;) {
+		int64_t base = part->segments.items[i].base;
+
+		if (base > newest)
+			break;
+		if (check_segment(round, i, err) == 0) {
+			if (doctor && doctor(context, part, i, &round->ailments, err))
+				return -1;
+			i = (size_t)(tank_partition_find(part, base) + 1);
+			tries = 0;
+		} else if (err->code == ENOENT && ++tries < RACE_TRIES &&
+			   tank_list_by_content(part, err) == 0) {
+			i = (size_t)TANK_MAX(tank_partition_find(part, base), 0);
+		} else {
+			return -1;
+		}
+	}
+	return 0;
+}
+
+int tank_check_segments(struct tank_check *check, struct tank_partition *part,
+			const struct tank_config *config, tank_segment_doctor *doctor,
+			void *context, struct tank_err *err)
+{
+	struct round round = { .check = check, .part = part, .config = config };
+
+	if (tank_list_by_content(part, err)) {
+		/* Not a call that failed, but names that make no sense together. */
+		if (err->code)
+			return -1;
+		err->status = TANK_DAMAGED;
+		return -1;
+	}
+	note_leftovers(&round);
+	int rc = part->segments.count ? check_in_turn(&round, doctor, context, err) : 0;
+	tank_audit_close(&round.audit);
+	tank_exam_close(&round.exam);
+	return rc;
+}
+
+static bool is_hint_unreadable(const struct tank_partition *part)
+{
+	struct tank_hint hint;
+	struct tank_err ignored;
+	int fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_READ, &ignored);
+	bool is_unreadable = fd >= 0 && tank_file_size(fd) > 0 &&
+			     !tank_hint_read(fd, &hint, NULL) && tank_file_size(fd) > 0;
+
+	tank_file_close(&fd);
+	return is_unreadable;
+}
+
+int tank_check_hint(struct tank_check *check, struct tank_partition *part, struct tank_err *err)
+{
+	struct tank_tail tail;
+	struct tank_err finding;
+
+	if (tank_topic_is_files(part->topic))
+		return 0;
+	if (tank_partition_open(part, err))
+		return -1;
+	if (is_hint_unreadable(part)) {
+		tank_state_fail_damaged(&part->dir, TANK_HINT_FILE, &finding);
+		tank_err_append(&finding, "; no record is affected");
+	} else if (!tank_hint_load(part, &tail.hint)) {
+		return 0;
+	} else if (tank_tail_find(part, &tail, err)) {
+		return -1;
+	} else if (!tail.has_segment && tail.is_missing && tail.start < tail.unused) {
+		tank_partition_fail_damaged(part, tail.hint.end.segment.name,
+					    (struct tank_place){ 0, tail.start }, tail.unused,
+					    "the segment is missing", &finding);
+	} else if (tail.is_hint_whole && !tail.has_hint && tail.size &&
+		   strcmp(tail.hint.end.segment.name, tail.segment.name) == 0) {
+		tank_fail(&finding, 0, "%s/" TANK_HINT_FILE ": describes other batches than %s has",
+			  part->dir.path, tail.segment.name);
+	} else {
+		return 0;
+	}
+	tank_check_report(check, &finding);
+	return 1;
+}

@@ -1,0 +1,38 @@
+/* Checking a partition's segments, their names and their indexes. It takes no lock and only reads.
+ */
+#ifndef TANK_INSPECT_CHECK_H
+#define TANK_INSPECT_CHECK_H
+
+#include "inspect/exam.h"
+
+/* What is wrong with one segment. */
+struct tank_ailments {
+	bool has_holes;
+	bool has_wrong_name;
+	bool has_wrong_index, has_thin_index;
+};
+
+struct tank_check {
+	/* Told of each fault, with status TANK_DAMAGED. */
+	void (*on_finding)(void *context, const struct tank_err *finding);
+	void (*on_progress)(const char *what, int64_t done, int64_t total); /* may be NULL */
+	void *context;
+	int64_t findings, bytes_read;
+};
+
+/* May replace the segment, and may leave the partition listed anew. */
+typedef int tank_segment_doctor(void *context, struct tank_partition *part, size_t index,
+				const struct tank_ailments *ailments, struct tank_err *err);
+
+/* Findings are no failure. `doctor` is called after each segment, unless it is NULL. */
+int tank_check_segments(struct tank_check *check, struct tank_partition *part,
+			const struct tank_config *config, tank_segment_doctor *doctor,
+			void *context, struct tank_err *err);
+/* Returns 1 when the hint is damaged or tells of segments that are all gone, 0 when not, or -1. */
+int tank_check_hint(struct tank_check *check, struct tank_partition *part, struct tank_err *err);
+
+void tank_check_report(struct tank_check *check, struct tank_err *finding);
+/* Lists the partition, giving a segment whose name is wrong the base that its batches have. */
+int tank_list_by_content(struct tank_partition *part, struct tank_err *err);
+
+#endif

@@ -1,0 +1,274 @@
+#include "inspect/exam.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/stop.h"
+#include "log/loose.h"
+
+/* How long a broker, which takes no lock, gets to finish a write that looks torn. */
+#define WRITE_GRACE_US 50000
+/* No format stores a record in fewer bytes, unless it compresses them. */
+#define RECORD_BYTES_MIN 2
+
+static int consult_hint(struct tank_exam *exam, struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(exam->part->topic, exam->part->number);
+	struct tank_hint hint;
+
+	if (*exam->following.name || !tank_hint_load(exam->part, &hint))
+		return 0;
+	int rc = tank_tail_find(&part, &exam->tail, err);
+	tank_partition_close(&part);
+	if (strcmp(exam->tail.segment.name, exam->segment.name) != 0)
+		exam->tail = (struct tank_tail){ 0 };
+	return rc;
+}
+
+/* The offset that no batch here reaches, or 0 when nothing tells. */
+static int64_t known_end(const struct tank_exam *exam)
+{
+	if (exam->segment.next)
+		return exam->segment.next;
+	if (*exam->following.name)
+		return tank_topic_is_files(exam->part->topic) ? 0 : exam->following.base;
+	return exam->tail.is_missing ? exam->tail.unused : 0;
+}
+
+int tank_exam_open(struct tank_exam *exam, const struct tank_partition *part, size_t index,
+		   struct tank_err *err)
+{
+	const struct tank_segment *segment = &part->segments.items[index];
+
+	if (exam->is_open)
+		tank_file_close(&exam->fd);
+	exam->part = part;
+	exam->segment = *segment;
+	exam->following =
+		index + 1 < part->segments.count ? segment[1] : (struct tank_segment){ 0 };
+	exam->tail = (struct tank_tail){ 0 };
+	exam->size = -1;
+	exam->is_done = false;
+	exam->is_open = true;
+	exam->fd = tank_partition_open_segment(part, segment->name, TANK_READ, err);
+	if (exam->fd < 0 || consult_hint(exam, err))
+		return -1;
+	tank_scan_start(&exam->scan, part->format, exam->fd,
+			(struct tank_place){ 0, segment->base });
+	if (exam->tail.has_hint)
+		exam->scan.bound = exam->tail.hint.end.at;
+	else if (known_end(exam))
+		exam->scan.bound = (struct tank_place){ INT64_MAX, known_end(exam) };
+	return 0;
+}
+
+void tank_exam_close(struct tank_exam *exam)
+{
+	if (exam->is_open)
+		tank_file_close(&exam->fd);
+	exam->is_open = false;
+	tank_scan_free(&exam->scan);
+	tank_decoder_free(&exam->decoder);
+}
+
+static int fail_read(const struct tank_exam *exam, struct tank_err *err)
+{
+	return tank_partition_fail_read(exam->part, exam->segment.name, err);
+}
+
+static int check_records(struct tank_exam *exam, struct tank_piece *piece, struct tank_err *err)
+{
+	piece->size = (int64_t)piece->batch.size;
+	piece->next = piece->batch.last + 1;
+	/* Completing a batch has been through its records already. */
+	if ((piece->batch.complete && !exam->wants_records) ||
+	    tank_decoder_open(&exam->decoder, exam->part->format, &piece->batch, &exam->cause) == 0)
+		return 1;
+	if (exam->cause.status != TANK_DAMAGED) {
+		*err = exam->cause;
+		return -1;
+	}
+	piece->kind = TANK_DAMAGE;
+	piece->problem = exam->cause.msg;
+	return 1;
+}
+
+/* Why the offsets from `at` to *next, after the last batch, are a loss. NULL when they are not. */
+static const char *find_missing_end(const struct tank_exam *exam, struct tank_place at,
+				    int64_t *next)
+{
+	const struct tank_tail *tail = &exam->tail;
+	const struct tank_partition *part = exam->part;
+
+	*next = known_end(exam);
+	if (at.offset < exam->segment.next)
+		return "the segment ends before the offset in its name";
+	if (tail->has_hint && at.offset < tail->hint.mark.at.offset) {
+		*next = tail->unused;
+		return "the segment ends before its synced mark";
+	}
+	if (tank_topic_is_files(part->topic))
+		return NULL;
+	if (tail->is_missing) {
+		*next = tail->unused;
+		return at.offset < *next ? "the segment after it is missing" : NULL;
+	}
+	/* Compaction leaves gaps between a broker's closed segments, but none before the active. */
+	if (exam->segment.next) {
+		*next = exam->following.next ? 0 : exam->following.base;
+		return at.offset < *next ? "the segment after it is missing" : NULL;
+	}
+	if (at.offset < *next && (exam->scan.is_gapless || !(at.position || part->is_brokers)))
+		return "the segment ends early, or the one after it is missing";
+	return NULL;
+}
+
+static int finish(struct tank_exam *exam, struct tank_piece *piece)
+{
+	exam->is_done = true;
+	piece->kind = TANK_DAMAGE;
+	piece->has_header = false;
+	piece->problem = find_missing_end(exam, piece->at, &piece->next);
+	return piece->problem != NULL;
+}
+
+static bool is_padding(struct tank_exam *exam)
+{
+	int64_t next;
+
+	return !exam->part->format->has_implicit_offsets && !exam->scan.is_gapless &&
+	       !exam->tail.has_hint && !find_missing_end(exam, exam->scan.at, &next) &&
+	       tank_scan_rest_is_zero(&exam->scan) == 1;
+}
+
+static bool is_being_written(struct tank_exam *exam)
+{
+	const struct tank_dir *dir = &exam->part->dir;
+	struct tank_batch batch;
+
+	if (exam->has_writers_lock || dir->fd < 0)
+		return false;
+	if (!exam->tail.has_hint || exam->part->format->has_implicit_offsets)
+		usleep(WRITE_GRACE_US);
+	/* The lock first: a write that has let go of it by now is whole in the second look. */
+	if (flock(dir->fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK)
+		return true;
+	flock(dir->fd, LOCK_UN);
+	return tank_file_size(exam->fd) != exam->size ||
+	       tank_scan_next(&exam->scan, &batch) != TANK_SCAN_BAD;
+}
+
+/* For a hole that nothing intact follows. Too high an offset costs less than one used twice. */
+static void find_hole_end(const struct tank_exam *exam, struct tank_piece *hole)
+{
+	const struct tank_end *hinted = &exam->tail.hint.end;
+	const struct tank_batch *claim = &hole->batch;
+	bool is_claim_plausible = hole->has_header && claim->first == hole->at.offset &&
+				  claim->last - claim->first == claim->count - 1;
+
+	hole->next = TANK_MAX(known_end(exam), hole->at.offset);
+	if (known_end(exam))
+		return;
+	if (exam->tail.has_hint) {
+		hole->next = TANK_MAX(hole->next, hinted->at.offset);
+		if (exam->size <= hinted->at.position)
+			return;
+	}
+	hole->is_estimate = true;
+	if (is_claim_plausible)
+		hole->next = TANK_MAX(hole->next, claim->last + 1);
+	if (hole->kind == TANK_DAMAGE &&
+	    !(is_claim_plausible && (int64_t)claim->size >= hole->size &&
+	      (claim->sum || hole->problem == tank_cut_short)))
+		hole->next += TANK_MIN(hole->size / RECORD_BYTES_MIN + 1, TANK_SEGMENT_MAX / 2);
+}
+
+/* Only a writer of ours keeps the hint, so past its end the bytes may be a broker's. */
+static bool is_torn(struct tank_exam *exam, const struct tank_piece *hole, bool is_followed)
+{
+	const struct tank_hint *hint = &exam->tail.hint;
+
+	if (!exam->tail.has_hint || hole->at.position < hint->mark.at.position)
+		return false;
+	return !exam->part->format->has_implicit_offsets ||
+	       hole->at.position < hint->end.at.position ||
+	       (!is_followed && hole->problem == tank_cut_short);
+}
+
+static int pass_hole(struct tank_exam *exam, struct tank_piece *piece, struct tank_err *err)
+{
+	struct tank_scan *scan = &exam->scan;
+	const char *problem = scan->problem;
+
+	piece->size = exam->size - piece->at.position;
+	if (is_padding(exam)) {
+		*piece = (struct tank_piece){ TANK_PADDING, piece->at, piece->size,
+					      piece->at.offset, .problem = "zeros" };
+		return exam->is_done = true;
+	}
+	piece->has_header = tank_scan_peek(scan, &piece->batch) == TANK_SCAN_BATCH;
+	scan->problem = problem;
+	enum tank_scan_result result =
+		tank_index_resync(scan, &exam->part->dir, exam->segment.base);
+	if (result == TANK_SCAN_ERROR)
+		return fail_read(exam, err);
+
+	bool is_followed = result == TANK_SCAN_BATCH;
+	bool is_synced =
+		*exam->following.name || exam->segment.next ||
+		(exam->tail.has_hint && piece->at.position < exam->tail.hint.mark.at.position);
+	piece->problem = scan->problem;
+	piece->kind = is_torn(exam, piece, is_followed) ? TANK_TORN : TANK_DAMAGE;
+	if (is_followed && scan->at.position < exam->size) {
+		piece->size = scan->at.position - piece->at.position;
+		piece->next = scan->at.offset;
+		return 1;
+	}
+	exam->is_done = true;
+	if (!is_synced && (is_followed || is_being_written(exam)))
+		return 0;
+	find_hole_end(exam, piece);
+	return 1;
+}
+
+int tank_exam_next(struct tank_exam *exam, struct tank_piece *out, struct tank_err *err)
+{
+	struct tank_scan *scan = &exam->scan;
+
+	if (tank_stop_signal())
+		return tank_fail(err, EINTR, "%s", exam->part->dir.path);
+	/* Taken once, so that it does not chase a writer, and late, so that it covers the index. */
+	if (exam->size < 0 && (exam->size = tank_file_size(exam->fd)) < 0)
+		return fail_read(exam, err);
+	if (exam->is_done)
+		return 0;
+	*out = (struct tank_piece){ .kind = TANK_INTACT, .at = scan->at, .has_header = true };
+	switch (scan->at.position < exam->size ? tank_scan_next(scan, &out->batch) :
+						 TANK_SCAN_END) {
+	case TANK_SCAN_BATCH:
+		return check_records(exam, out, err);
+	case TANK_SCAN_BAD:
+		return pass_hole(exam, out, err);
+	case TANK_SCAN_END:
+		return finish(exam, out);
+	default:
+		return fail_read(exam, err);
+	}
+}
+
+void tank_exam_describe(const struct tank_exam *exam, const struct tank_piece *hole,
+			struct tank_err *err)
+{
+	if (hole->kind == TANK_TORN)
+		tank_fail_as(err, TANK_DAMAGED,
+			     "%s: torn tail at byte %" PRId64 ": %s; offsets from %" PRId64
+			     " were never acknowledged, and the next append mends it",
+			     tank_partition_path(exam->part, exam->segment.name).text,
+			     hole->at.position, hole->problem, hole->at.offset);
+	else
+		tank_partition_fail_damaged(exam->part, exam->segment.name, hole->at,
+					    hole->is_estimate ? -1 : hole->next, hole->problem,
+					    err);
+}

@@ -1,0 +1,60 @@
+/*
+ * Goes through one segment and accounts for every byte of it, and for every offset that it should
+ * have: each piece is an intact batch or a hole. It only reads, and is safe beside writers.
+ */
+#ifndef TANK_INSPECT_EXAM_H
+#define TANK_INSPECT_EXAM_H
+
+#include "log/tail.h"
+
+enum tank_piece_kind {
+	TANK_INTACT,
+	TANK_DAMAGE,  /* of no bytes, where only offsets are missing */
+	TANK_TORN,    /* at the end of the log, and never acknowledged */
+	TANK_PADDING, /* the zeros of a broker's preallocation */
+};
+
+struct tank_piece {
+	enum tank_piece_kind kind;
+	struct tank_place at; /* with the offset that was due there */
+	int64_t size;
+	int64_t next;	  /* the offset after it */
+	bool is_estimate; /* nothing says where the hole ends, and `next` is a generous guess */
+	const char *problem;
+	bool has_header;	 /* always for an intact one; a hole's is not to be trusted */
+	struct tank_batch batch; /* lasts until the next piece */
+};
+
+/* Zeroed, and then the first two set. It can be opened again and again. */
+struct tank_exam {
+	bool wants_records;    /* each intact batch's are then ready in `decoder` */
+	bool has_writers_lock; /* so nothing is being written */
+
+	const struct tank_partition *part;
+	struct tank_segment segment, following; /* `following` has no name after the newest */
+	int fd;
+	int64_t size;
+	struct tank_tail tail; /* zeroed unless a hint has something to say of this segment */
+	struct tank_scan scan;
+	struct tank_decoder decoder;
+	bool is_open, is_done;
+	struct tank_err cause;
+};
+
+/* Of a listed segment. err->code is ENOENT when it has gone. */
+int tank_exam_open(struct tank_exam *exam, const struct tank_partition *part, size_t index,
+		   struct tank_err *err);
+void tank_exam_close(struct tank_exam *exam);
+/* Returns 1, 0 after the last piece, or -1. err->code is EINTR after a stop request. */
+int tank_exam_next(struct tank_exam *exam, struct tank_piece *out, struct tank_err *err);
+
+static inline bool tank_piece_is_hole(const struct tank_piece *piece)
+{
+	return piece->kind == TANK_DAMAGE || piece->kind == TANK_TORN;
+}
+
+/* Sets *err to TANK_DAMAGED, naming a hole's file, byte and offsets. */
+void tank_exam_describe(const struct tank_exam *exam, const struct tank_piece *hole,
+			struct tank_err *err);
+
+#endif

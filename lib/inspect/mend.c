@@ -1,0 +1,276 @@
+#include "inspect/mend.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "format/segments.h"
+#include "log/loose.h"
+#include "log/lost.h"
+#include "log/quarantine.h"
+#include "log/rewrite.h"
+
+struct copy {
+	struct tank_mender *mender;
+	struct tank_upkeep upkeep; /* the mender's, with a directory that can be written in */
+	struct tank_partition home;
+	const char *file;
+	bool is_stray; /* it has no segment's name, and gets no index */
+
+	struct tank_exam exam;
+	struct tank_rewrite output;
+	struct tank_losses losses;
+	int64_t next, batches;
+};
+
+void tank_mend_tell(const struct tank_mender *mender, const char *name, const char *format, ...)
+{
+	struct tank_err line;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line.msg, sizeof line.msg, format, args);
+	va_end(args);
+	tank_err_prefix(&line, "%s", tank_partition_path(mender->upkeep.part, name).text);
+	mender->on_step(mender->context, line.msg);
+}
+
+int tank_mend_drop_hint(struct tank_mender *mender, struct tank_err *err)
+{
+	const struct tank_partition *part = mender->upkeep.part;
+
+	if (mender->upkeep.options.is_dry || !tank_dir_has(&part->dir, TANK_HINT_FILE))
+		return 0;
+	int fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_WRITE, err);
+	int rc = fd < 0 ? -1 : tank_hint_lock_sync(part, fd, err);
+	if (rc == 0 && (ftruncate(fd, 0) || fdatasync(fd)))
+		rc = tank_fail(err, errno, "%s/" TANK_HINT_FILE ": truncate", part->dir.path);
+	tank_file_close(&fd);
+	mender->has_dropped_hint = true;
+	return rc;
+}
+
+static int keep_batch(struct copy *copy, const struct tank_batch *batch, struct tank_err *err)
+{
+	struct tank_rewrite *output = &copy->output;
+	struct tank_record *records;
+
+	copy->batches++;
+	if (!copy->home.format->has_implicit_offsets || batch->first == output->at.offset ||
+	    batch->flags & TANK_BATCH_SPARSE)
+		return tank_rewrite_copy(output, batch, err);
+	/* After a gap it has to state its offsets. */
+	for (size_t count; (count = tank_decoder_next(&copy->exam.decoder, &records));)
+		for (size_t i = 0; i < count; i++)
+			if (tank_rewrite_add(output, batch, &records[i], err))
+				return -1;
+	return tank_rewrite_seal(output, batch->last + 1, err);
+}
+
+static int record_loss(struct copy *copy, const struct tank_piece *hole, struct tank_err *err)
+{
+	struct tank_lost *range = tank_array_add(&copy->losses);
+
+	if (!range)
+		return tank_fail_memory(err);
+	*range = (struct tank_lost){ hole->at.offset, hole->next, tank_now() };
+	tank_mend_tell(copy->mender, copy->exam.segment.name,
+		       "offsets %" PRId64 "-%" PRId64 " %s lost%s", hole->at.offset, hole->next - 1,
+		       copy->upkeep.options.is_dry ? "would be" : "are",
+		       hole->is_estimate ? ", or fewer: nothing says where they ended" : "");
+	return 0;
+}
+
+static int give_up(struct copy *copy, const struct tank_piece *hole, struct tank_err *err)
+{
+	const struct tank_exam *exam = &copy->exam;
+	char saved[TANK_QUARANTINE_NAME_SIZE] = "";
+	bool is_dry = copy->upkeep.options.is_dry;
+
+	if (hole->size && !is_dry &&
+	    tank_quarantine(&copy->home, exam->segment.name, exam->fd, hole->at.position,
+			    hole->size, saved, err))
+		return -1;
+	if (hole->size)
+		tank_mend_tell(
+			copy->mender, exam->segment.name,
+			"%s %" PRId64 " bytes from byte %" PRId64 " to " TANK_QUARANTINE_DIR "/%s",
+			is_dry ? "would move" : "moved", hole->size, hole->at.position, saved);
+	return hole->kind == TANK_DAMAGE && hole->next > hole->at.offset ?
+		       record_loss(copy, hole, err) :
+		       0;
+}
+
+static int copy_pieces(struct copy *copy, struct tank_err *err)
+{
+	struct tank_piece piece;
+	int rc;
+
+	while ((rc = tank_exam_next(&copy->exam, &piece, err)) > 0) {
+		copy->next = TANK_MAX(copy->next, piece.next);
+		if (piece.kind == TANK_INTACT ?
+			    keep_batch(copy, &piece.batch, err) :
+			    piece.kind != TANK_PADDING && give_up(copy, &piece, err))
+			return -1;
+	}
+	return rc;
+}
+
+static struct tank_segment right_name(const struct copy *copy, bool is_active, int64_t appended)
+{
+	const struct tank_format *format = copy->home.format;
+	const struct tank_segment *old = &copy->exam.segment;
+	int64_t base = copy->output.indexer.base;
+	struct tank_segment named;
+
+	if (format->upkeep.name_closed && !is_active)
+		format->upkeep.name_closed(base, copy->output.at.offset - 1, appended, &named);
+	else if (!format->parse_name(old->name, &named) || named.base != base || named.next)
+		format->name_segment(base, &named);
+	return named;
+}
+
+static int rename_rightly(struct copy *copy, const struct tank_segment *named, struct tank_err *err)
+{
+	const struct tank_dir *dir = &copy->home.dir;
+	bool is_dry = copy->upkeep.options.is_dry;
+
+	if (strcmp(named->name, copy->file) == 0)
+		return 0;
+	if (tank_dir_has(dir, named->name))
+		return tank_fail_as(err, TANK_DAMAGED, "%s/%s: its right name, %s, is taken",
+				    dir->path, copy->file, named->name);
+	if (!is_dry && tank_file_rename(dir, copy->file, named->name, err))
+		return -1;
+	tank_mend_tell(copy->mender, copy->file, "%s to %s",
+		       is_dry ? "would be renamed" : "renamed", named->name);
+	return 0;
+}
+
+/* Steps 2 and 3. */
+static int prepare_replacement(struct copy *copy, struct tank_err *err)
+{
+	struct tank_partition *home = &copy->home;
+	struct tank_segment named;
+
+	if (copy->upkeep.options.is_dry || copy->is_stray)
+		return 0;
+	if (tank_lost_add(home, &copy->losses, err) ||
+	    (copy->mender->has_writers_lock && tank_mend_drop_hint(copy->mender, err)))
+		return -1;
+	if (home->format->parse_name(copy->file, &named) &&
+	    tank_index_remove(home->format, &home->dir, named.base, err))
+		return -1;
+	return tank_index_remove(home->format, &home->dir, copy->output.indexer.base, err);
+}
+
+/* For a segment of which nothing is left, where no empty batch can stand in. */
+static int replace_by_nothing(struct copy *copy, bool is_active, struct tank_err *err)
+{
+	const struct tank_dir *dir = &copy->home.dir;
+	bool is_dry = copy->upkeep.options.is_dry, stays = is_active || copy->is_stray;
+
+	if (prepare_replacement(copy, err) ||
+	    (!is_dry && (stays ? tank_file_replace(dir, copy->file, tank_bytes_of(""), err) :
+				 tank_dir_remove(dir, copy->file, err))))
+		return -1;
+	tank_mend_tell(copy->mender, copy->file, "%s%s: no batch in it is intact",
+		       is_dry ? "would be " : "", stays ? "emptied" : "removed");
+	return 0;
+}
+
+static int replace(struct copy *copy, bool is_active, struct tank_err *err)
+{
+	bool is_dry = copy->upkeep.options.is_dry;
+	struct stat st;
+
+	if (!copy->batches &&
+	    (copy->home.format->has_implicit_offsets || copy->next == copy->output.indexer.base))
+		return replace_by_nothing(copy, is_active, err);
+	if (fstat(copy->exam.fd, &st))
+		return tank_partition_fail_read(&copy->home, copy->file, err);
+	int64_t appended = tank_segment_appended(&copy->exam.segment, &st);
+	if (tank_rewrite_finish(&copy->output, copy->next, appended, err) ||
+	    prepare_replacement(copy, err) ||
+	    (!is_dry && tank_file_rename(&copy->home.dir, TANK_UPKEEP_SCRATCH, copy->file, err)))
+		return -1;
+	tank_mend_tell(copy->mender, copy->file, "%s with its %" PRId64 " intact batch%s",
+		       is_dry ? "would be written anew" : "written anew", copy->batches,
+		       copy->batches == 1 ? "" : "es");
+	if (copy->is_stray)
+		return 0;
+	struct tank_segment named = right_name(copy, is_active, appended);
+	if (rename_rightly(copy, &named, err))
+		return -1;
+	return tank_upkeep_index(&copy->upkeep, &copy->output.indexer, err);
+}
+
+static int open_home(struct copy *copy, struct tank_err *err)
+{
+	const struct tank_partition *part = copy->mender->upkeep.part;
+	const struct tank_loose *loose = part->topic->loose;
+
+	copy->home = tank_partition_of(part->topic, part->number);
+	copy->home.format = part->format;
+	copy->upkeep.part = &copy->home;
+	copy->is_stray = loose && loose->path;
+	copy->file = copy->is_stray ? basename(loose->path) : copy->exam.segment.name;
+	if (copy->is_stray)
+		return tank_dir_open(NULL, loose->dir, &copy->home.dir, err);
+	return tank_partition_open(&copy->home, err);
+}
+
+int tank_mend_segment(struct tank_mender *mender, size_t index, int64_t base, bool is_active,
+		      struct tank_err *err)
+{
+	struct copy copy = {
+		.mender = mender,
+		.upkeep = mender->upkeep,
+		.exam = { .wants_records = true, .has_writers_lock = mender->has_writers_lock },
+		.next = base,
+	};
+
+	copy.output = tank_rewrite_of(&copy.upkeep);
+	int failed = open_home(&copy, err) ||
+		     tank_exam_open(&copy.exam, mender->upkeep.part, index, err);
+	if (!failed) {
+		tank_rewrite_begin(&copy.output, base);
+		failed = copy_pieces(&copy, err) || replace(&copy, is_active, err) ||
+			 tank_upkeep_sync(&copy.upkeep, err);
+	}
+	tank_rewrite_close(&copy.output);
+	tank_exam_close(&copy.exam);
+	tank_partition_close(&copy.home);
+	free(copy.losses.items);
+	return -failed;
+}
+
+int tank_mend_indexes(struct tank_mender *mender, size_t index, struct tank_err *err)
+{
+	const struct tank_upkeep *upkeep = &mender->upkeep;
+	const struct tank_segment *segment = &upkeep->part->segments.items[index];
+	struct tank_indexer indexer = { .format = upkeep->part->format,
+					.base = segment->base,
+					.state = TANK_EMPTY_INDEX };
+	struct tank_exam exam = { .has_writers_lock = mender->has_writers_lock };
+	struct tank_piece piece;
+	int rc = tank_exam_open(&exam, upkeep->part, index, err);
+
+	while (rc >= 0 && !upkeep->options.is_dry && (rc = tank_exam_next(&exam, &piece, err)) > 0)
+		if (piece.kind == TANK_INTACT)
+			tank_indexer_add(&indexer, &piece.batch, piece.at.position,
+					 upkeep->config.values[TANK_INDEX_INTERVAL_BYTES]);
+	int failed =
+		rc || tank_upkeep_index(upkeep, &indexer, err) || tank_upkeep_sync(upkeep, err);
+	if (!failed)
+		tank_mend_tell(mender, segment->name, "%s",
+			       upkeep->options.is_dry ? "its indexes would be rebuilt" :
+							"its indexes are rebuilt");
+	tank_indexer_free(&indexer);
+	tank_exam_close(&exam);
+	return -failed;
+}

@@ -1,0 +1,39 @@
+/*
+ * Replacing one segment by a copy that has its intact batches, each at its own offsets. Nothing is
+ * changed in place, since a branch may share the file. The order survives a crash at any step:
+ *
+ *   1. the bad bytes go to .quarantine, and the copy is synced;
+ *   2. the lost offsets go to .lost, so no reader finds a gap and no note of it;
+ *   3. the old indexes and, for the newest segment, the hint are dropped;
+ *   4. the copy takes the old name, then its right one, and gets indexes.
+ */
+#ifndef TANK_INSPECT_MEND_H
+#define TANK_INSPECT_MEND_H
+
+#include "inspect/exam.h"
+#include "log/upkeep.h"
+
+/* The caller holds the maintenance lock and, to change the newest segment, the writers' lock. */
+struct tank_mender {
+	struct tank_upkeep upkeep; /* only its partition, config and is_dry are set */
+	bool has_writers_lock;
+	bool has_dropped_hint; /* the caller makes it anew */
+	/* Told of each step, or in a dry run of what would be done. */
+	void (*on_step)(void *context, const char *line);
+	void *context;
+};
+
+/*
+ * The copy begins at `base`. In a format that names them apart, `is_active` says which kind of
+ * segment it is to be.
+ */
+int tank_mend_segment(struct tank_mender *mender, size_t index, int64_t base, bool is_active,
+		      struct tank_err *err);
+int tank_mend_indexes(struct tank_mender *mender, size_t index, struct tank_err *err);
+/* Empties the hint, if there is one, so that every writer looks at the segments again. */
+int tank_mend_drop_hint(struct tank_mender *mender, struct tank_err *err);
+/* Tells on_step of what happens to a file of the partition. */
+TANK_PRINTF(3)
+void tank_mend_tell(const struct tank_mender *mender, const char *name, const char *format, ...);
+
+#endif

@@ -1,0 +1,215 @@
+#include "inspect/repair.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "inspect/books.h"
+#include "inspect/mend.h"
+#include "log/active.h"
+#include "log/loose.h"
+#include "log/lost.h"
+#include "log/maintenance.h"
+#include "log/quarantine.h"
+
+struct repair {
+	struct tank_mender mender;
+	struct tank_partition *part;
+	bool is_dry;
+	bool has_mended;
+};
+
+/* The listing is taken again, since the segment that was the newest may have rolled. */
+static int hold_writers(struct repair *repair, struct tank_err *err)
+{
+	struct tank_partition *part = repair->part;
+
+	if (repair->mender.has_writers_lock || repair->is_dry || part->dir.fd < 0)
+		return 0;
+	if (tank_lock_dir(&part->dir, err))
+		return -1;
+	repair->mender.has_writers_lock = true;
+	return tank_list_by_content(part, err);
+}
+
+/* A writer's own recovery makes the hint, and starts above what was lost. */
+static int release_writers(struct repair *repair, int rc, struct tank_err *err)
+{
+	struct tank_mender *mender = &repair->mender;
+	struct tank_active active = tank_active_of(repair->part);
+
+	if (rc == 0 && mender->has_dropped_hint)
+		rc = tank_active_recover(&active, &mender->upkeep.config, err);
+	tank_active_close(&active);
+	if (mender->has_writers_lock)
+		tank_unlock_dir(&repair->part->dir);
+	mender->has_writers_lock = mender->has_dropped_hint = false;
+	return rc;
+}
+
+static int treat_segment(void *context, struct tank_partition *part, size_t index,
+			 const struct tank_ailments *ailments, struct tank_err *err)
+{
+	struct repair *repair = context;
+	int64_t base = part->segments.items[index].base;
+	bool needs_copy = ailments->has_holes || ailments->has_wrong_name;
+
+	if (!needs_copy && !ailments->has_wrong_index && !ailments->has_thin_index)
+		return 0;
+	repair->has_mended |= needs_copy;
+	if (index + 1 == part->segments.count && hold_writers(repair, err))
+		return -1;
+	index = (size_t)TANK_MAX(tank_partition_find(part, base), 0);
+	if (index == part->segments.count)
+		return 0;
+
+	bool is_newest = index + 1 == part->segments.count;
+	bool is_active = !part->segments.items[index].next &&
+			 (is_newest || tank_topic_is_files(part->topic));
+	if (needs_copy)
+		return tank_mend_segment(&repair->mender, index, base, is_active, err);
+	if (is_newest && tank_mend_drop_hint(&repair->mender, err))
+		return -1;
+	return tank_mend_indexes(&repair->mender, index, err);
+}
+
+static int drop_empty_active(struct repair *repair, struct tank_err *err)
+{
+	struct tank_partition *part = repair->part;
+	const struct tank_segment *active = &part->segments.items[part->segments.count - 1];
+	struct stat st;
+
+	if (active->next || fstatat(part->dir.fd, active->name, &st, 0) || st.st_size)
+		return 0;
+	part->segments.count--;
+	tank_mend_tell(&repair->mender, active->name, "removed: it is empty");
+	if (tank_mend_drop_hint(&repair->mender, err) ||
+	    tank_index_remove(part->format, &part->dir, active->base, err))
+		return -1;
+	return tank_dir_remove(&part->dir, active->name, err);
+}
+
+/*
+ * With no empty batches to cover lost offsets, the log must still end in an active segment that
+ * has records, and whose name follows straight on the segment before it.
+ */
+static int settle_end(struct repair *repair, struct tank_err *err)
+{
+	struct tank_partition *part = repair->part;
+
+	if (!repair->has_mended || repair->is_dry || !part->format->upkeep.forbids_empty ||
+	    tank_topic_is_files(part->topic))
+		return 0;
+	if (hold_writers(repair, err) || tank_partition_list(part, err) ||
+	    (part->segments.count > 1 && drop_empty_active(repair, err)))
+		return -1;
+	if (!part->segments.count)
+		return 0;
+	size_t index = part->segments.count - 1;
+	const struct tank_segment *newest = &part->segments.items[index];
+	int64_t base = !newest->next && index && newest[-1].next ?
+			       TANK_MIN(newest[-1].next, newest->base) :
+			       newest->base;
+	if (!newest->next && base == newest->base)
+		return 0;
+	return tank_mend_segment(&repair->mender, index, base, true, err);
+}
+
+static int treat_book(void *context, struct tank_partition *part, const char *name,
+		      struct tank_err *err)
+{
+	struct repair *repair = context;
+	char saved[TANK_QUARANTINE_NAME_SIZE] = "";
+	int failed = 0;
+
+	if (!repair->is_dry) {
+		int fd = tank_file_open(&part->dir, name, TANK_READ, err);
+
+		failed = fd < 0 ||
+			 tank_quarantine(part, name + 1, fd, 0, tank_file_size(fd), saved, err) ||
+			 tank_dir_remove(&part->dir, name, err) || tank_dir_sync(&part->dir, err);
+		tank_file_close(&fd);
+	}
+	if (!failed)
+		tank_mend_tell(&repair->mender, name, "%s to " TANK_QUARANTINE_DIR "/%s",
+			       repair->is_dry ? "would be moved" : "moved", saved);
+	return -failed;
+}
+
+static int treat_hint(struct repair *repair, struct tank_err *err)
+{
+	struct tank_partition *part = repair->part;
+	struct tank_tail tail;
+
+	if (hold_writers(repair, err) || tank_tail_find(part, &tail, err))
+		return -1;
+	if (!tail.has_segment && tail.is_missing && tail.start < tail.unused) {
+		struct tank_lost range = { tail.start, tail.unused, tank_now() };
+
+		if (!repair->is_dry &&
+		    tank_lost_add(part, &(struct tank_losses){ &range, 1, 1 }, err))
+			return -1;
+		tank_mend_tell(&repair->mender, tail.hint.end.segment.name,
+			       "offsets %" PRId64 "-%" PRId64 " %s lost", range.first,
+			       range.next - 1, repair->is_dry ? "would be" : "are");
+	}
+	tank_mend_tell(&repair->mender, TANK_HINT_FILE, "%s",
+		       repair->is_dry ? "would be made anew" : "made anew");
+	return tank_mend_drop_hint(&repair->mender, err);
+}
+
+/* A single file's neighbours are unknown, and so is what the partition's bookkeeping says of it. */
+static int refuse_if_in_use(const struct tank_partition *part, struct tank_err *err)
+{
+	const struct tank_loose *loose = part->topic->loose;
+
+	if (!tank_topic_is_files(part->topic))
+		return 0;
+	if (loose->is_piped)
+		return tank_fail_as(err, TANK_USAGE, "%s: only a file can be repaired",
+				    loose->path);
+	if (tank_dir_has(&part->dir, TANK_HINT_FILE))
+		return tank_fail_as(err, TANK_USAGE,
+				    "%s: is a partition in use; repair it whole, not single files",
+				    part->dir.path);
+	return 0;
+}
+
+static int repair_locked(struct repair *repair, struct tank_check *check, struct tank_err *err)
+{
+	struct tank_partition *part = repair->part;
+
+	/* The books first: a damaged record of losses could take no more. */
+	if (tank_check_partition_books(check, part, treat_book, repair, err) ||
+	    tank_check_segments(check, part, &repair->mender.upkeep.config, treat_segment, repair,
+				err) ||
+	    settle_end(repair, err))
+		return -1;
+	int rc = tank_check_hint(check, part, err);
+	return rc > 0 ? treat_hint(repair, err) : rc;
+}
+
+int tank_repair(struct tank_check *check, struct tank_partition *part,
+		const struct tank_config *config, const struct tank_repair_options *options,
+		struct tank_err *err)
+{
+	struct repair repair = {
+		.mender = { .upkeep = { .part = part,
+					.config = *config,
+					.options.is_dry = options->is_dry },
+			    .on_step = options->on_step,
+			    .context = options->context },
+		.part = part,
+		.is_dry = options->is_dry,
+	};
+	int lock = -1;
+
+	if (tank_partition_open(part, err) || refuse_if_in_use(part, err))
+		return -1;
+	if (!options->is_dry && part->dir.fd >= 0 &&
+	    (lock = tank_maintenance_lock(part, false, err)) < 0)
+		return -1;
+	int rc = release_writers(&repair, repair_locked(&repair, check, err), err);
+	tank_file_close(&lock);
+	return rc;
+}

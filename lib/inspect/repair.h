@@ -1,0 +1,25 @@
+/*
+ * Checks a partition and mends what it finds. Writers wait only while the newest segment is being
+ * replaced, and readers not at all.
+ */
+#ifndef TANK_INSPECT_REPAIR_H
+#define TANK_INSPECT_REPAIR_H
+
+#include "inspect/check.h"
+
+struct tank_repair_options {
+	bool is_dry;
+	/* Told of each step, or in a dry run of what would be done. */
+	void (*on_step)(void *context, const char *line);
+	void *context;
+};
+
+/*
+ * A partition that is being maintained is TANK_BUSY. Some findings have no remedy, so only another
+ * check shows that it is sound.
+ */
+int tank_repair(struct tank_check *check, struct tank_partition *part,
+		const struct tank_config *config, const struct tank_repair_options *options,
+		struct tank_err *err);
+
+#endif

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 #include "dump/dump.h"
@@ -32,7 +33,8 @@ static const struct tank_command command = {
 
 static struct dump_options parse_options(void)
 {
-	struct dump_options chosen = { .count = INT64_MAX };
+	struct dump_options chosen = { .count = INT64_MAX,
+				       .is_for_terminal = isatty(STDOUT_FILENO) };
 	const char *argument;
 
 	for (int key; (key = tank_cli_option(&argument));) {

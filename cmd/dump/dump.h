@@ -6,6 +6,7 @@
 
 struct dump_options {
 	bool records, hex, summary, json;
+	bool is_for_terminal;
 	int64_t offset; /* nothing that ends at or before it is shown */
 	int64_t count;	/* of rows, in each file */
 };

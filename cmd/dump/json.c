@@ -102,7 +102,8 @@ static void show_record(struct dump_view *view, const struct tank_piece *piece,
 	const struct tank_partition *part = view->exam->part;
 	struct tank_provenance from = { part->topic->name, part->number,
 					piece->batch.flags & TANK_BATCH_APPEND_TIME };
-	struct tank_buf *line = begin_row(view, "record");
+	struct tank_buf *line =
+		begin_row(view, piece->batch.flags & TANK_BATCH_CONTROL ? "control" : "record");
 	size_t brace = line->len;
 
 	/* The envelope's members join the row's. */

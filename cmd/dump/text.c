@@ -8,7 +8,7 @@
 
 #define TERMINAL_WIDTH 80
 #define HEX_PER_LINE ((size_t)16)
-#define KEY_SHOWN 20
+#define KEY_SHOWN 24
 
 static int digits(int64_t number)
 {
@@ -63,9 +63,13 @@ static void begin(struct dump_view *view)
 	end_line(view);
 }
 
-static struct tank_label label_range(int64_t first, int64_t last, bool is_open)
+struct range_label {
+	char text[48];
+};
+
+static struct range_label label_range(int64_t first, int64_t last, bool is_open)
 {
-	struct tank_label label;
+	struct range_label label;
 
 	if (is_open)
 		snprintf(label.text, sizeof label.text, "%" PRId64 "-?", first);
@@ -134,10 +138,11 @@ static void show_piece(struct dump_view *view, const struct tank_piece *piece,
 	end_line(view);
 }
 
-/* Quoted, in ASCII, and in at most `room` columns; what does not fit gives way to its length. */
-static void add_quoted(struct tank_buf *line, struct tank_bytes bytes, size_t room)
+/* Quoted and in ASCII. On a terminal, what does not fit `room` columns gives way to the length. */
+static void add_quoted(struct dump_view *view, struct tank_bytes bytes, size_t room)
 {
-	size_t limit = line->len + room, cut = 0;
+	struct tank_buf *line = &view->line;
+	size_t limit = view->options->is_for_terminal ? line->len + room : SIZE_MAX, cut = 0;
 	char rest[32];
 	size_t rest_len = (size_t)snprintf(rest, sizeof rest, "\"...(%zu)", bytes.len);
 
@@ -151,8 +156,10 @@ static void add_quoted(struct tank_buf *line, struct tank_bytes bytes, size_t ro
 		uint8_t byte = bytes.data[i];
 		if (byte < ' ' || byte > '~')
 			tank_buf_printf(line, "\\x%02x", byte);
+		else if (byte == '\\')
+			tank_buf_add_text(line, "\\\\");
 		else
-			tank_buf_printf(line, byte == '\\' ? "\\%c" : "%c", byte);
+			tank_buf_add_byte(line, byte);
 		if (line->failed)
 			return;
 	}
@@ -172,16 +179,16 @@ static void show_record(struct dump_view *view, const struct tank_piece *piece,
 	tank_buf_printf(line, "  | %*" PRId64 " %s ", digits(view->end), record->offset,
 			piece->batch.magic ? tank_label_local_time(record->timestamp).text : "-");
 	if (record->key.data) {
-		add_quoted(line, record->key, KEY_SHOWN);
+		add_quoted(view, record->key, KEY_SHOWN);
 		tank_buf_add_text(line, " = ");
 	}
-	add_quoted(line, record->value, TERMINAL_WIDTH - TANK_MIN(line->len, TERMINAL_WIDTH - 12));
+	add_quoted(view, record->value, TERMINAL_WIDTH - TANK_MIN(line->len, TERMINAL_WIDTH - 12));
 	end_line(view);
 	while (tank_headers_next(&headers, &header)) {
 		tank_buf_printf(line, "  | %*s header ", digits(view->end), "");
-		add_quoted(line, header.name, KEY_SHOWN);
+		add_quoted(view, header.name, KEY_SHOWN);
 		tank_buf_add_text(line, " = ");
-		add_quoted(line, header.value,
+		add_quoted(view, header.value,
 			   TERMINAL_WIDTH - TANK_MIN(line->len, TERMINAL_WIDTH - 12));
 		end_line(view);
 	}

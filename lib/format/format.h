@@ -154,11 +154,10 @@ struct tank_index_format {
 struct tank_upkeep_format {
 	/* Names a rewritten segment by its last record and the time of its last append. */
 	void (*name_closed)(int64_t base, int64_t last, int64_t appended, struct tank_segment *out);
-	/* The time of a closed segment's last append, or 0 where only its mtime tells. */
-	int64_t (*appended)(const struct tank_segment *segment);
 	/*
-	 * No batch or segment may be empty, or reach past its last record. So only an append rolls,
-	 * and the record before the active segment is never dropped.
+	 * No batch, segment or closed segment's index may be empty, or reach past its last record.
+	 * So only an append rolls, the record before the active segment is never dropped, and
+	 * indexes are synced.
 	 */
 	bool forbids_empty;
 	bool keeps_tombstones; /* for ever, unless the config sets an age */
@@ -199,6 +198,11 @@ struct tank_format {
 	void (*place)(uint8_t *batch, int64_t first);
 
 	struct tank_index_format indexes[TANK_INDEX_KINDS];
+	/*
+	 * Respells a config value, which is `value` as we parse it, for the format's own broker, or
+	 * refuses one that it would. NULL where that reads no config of ours.
+	 */
+	int (*spell)(const char *key, int64_t value, char *text, size_t size, struct tank_err *err);
 	struct tank_upkeep_format upkeep;
 };
 

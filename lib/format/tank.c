@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/endian.h"
 #include "format/bundle.h"
+#include "format/tank_config.h"
 
 #define DIGITS_MAX 19
 #define SECONDS_MAX (INT64_MAX / 1000)
@@ -77,11 +78,6 @@ static void name_closed(int64_t base, int64_t last, int64_t time, struct tank_se
 		 last, seconds);
 }
 
-static int64_t appended(const struct tank_segment *segment)
-{
-	return segment->next ? segment->time : 0;
-}
-
 static int check_record(const struct tank_record *record, struct tank_err *err)
 {
 	if (record->headers.len)
@@ -139,6 +135,7 @@ const struct tank_format tank_tank_format = {
 	.add = tank_bundle_add,
 	.seal = tank_bundle_seal,
 	.place = place,
-	.upkeep = { name_closed, appended, .forbids_empty = true, .keeps_tombstones = true },
+	.spell = tank_tank_spell,
+	.upkeep = { name_closed, .forbids_empty = true, .keeps_tombstones = true },
 	.indexes = { [TANK_OFFSET_INDEX] = { 8, name_index, put_entry, get_entry } },
 };

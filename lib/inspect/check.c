@@ -281,15 +281,18 @@ int tank_check_hint(struct tank_check *check, struct tank_partition *part, struc
 	if (is_hint_unreadable(part)) {
 		tank_state_fail_damaged(&part->dir, TANK_HINT_FILE, &finding);
 		tank_err_append(&finding, "; no record is affected");
-	} else if (!tank_hint_load(part, &tail.hint)) {
+		tank_check_report(check, &finding);
+		return 1;
+	}
+	if (!tank_hint_load(part, &tail.hint))
 		return 0;
-	} else if (tank_tail_find(part, &tail, err)) {
+	if (tank_tail_find(part, &tail, err))
 		return -1;
-	} else if (!tail.has_segment && tail.is_missing && tail.start < tail.unused) {
+	if (!tail.has_segment && tail.is_missing && tail.start < tail.unused) {
 		tank_partition_fail_damaged(part, tail.hint.end.segment.name,
 					    (struct tank_place){ 0, tail.start }, tail.unused,
 					    "the segment is missing", &finding);
-	} else if (tail.is_hint_whole && !tail.has_hint && tail.size &&
+	} else if (tail.is_hint_whole && !tail.has_hint &&
 		   strcmp(tail.hint.end.segment.name, tail.segment.name) == 0) {
 		tank_fail(&finding, 0, "%s/" TANK_HINT_FILE ": describes other batches than %s has",
 			  part->dir.path, tail.segment.name);

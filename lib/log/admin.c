@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/lock.h"
+#include "log/config_spell.h"
 #include "log/partition.h"
 
 /* A topic is built under the first prefix and taken apart under the second. */
@@ -88,7 +89,8 @@ static int create_locked(const struct tank_dir *root, const char *name, int part
 	name_hidden(NEW_PREFIX, hidden);
 	/* Contents first: a rename that reached the disk before them would publish half a topic. */
 	if (tank_dir_make_by_umask(root, hidden, err) || tank_dir_open(root, hidden, &dir, err) ||
-	    tank_config_change(&dir, config, err) || make_partitions(&dir, 0, partitions, err))
+	    tank_config_change_for(&dir, NULL, NULL, config, err) ||
+	    make_partitions(&dir, 0, partitions, err))
 		tank_err_prefix(err, "%s", name);
 	else if (renameat(root->fd, hidden, root->fd, name))
 		tank_fail(err, errno, "%s/%s: create", root->path, name);
@@ -160,7 +162,9 @@ int tank_topic_configure(const struct tank_topic *topic, int partition,
 
 	if ((partition < 0 || tank_partition_open(&part, err) == 0) &&
 	    tank_lock_dir(&topic->dir, err) == 0) {
-		rc = tank_config_change(partition < 0 ? &topic->dir : &part.dir, changes, err);
+		rc = tank_config_change_for(partition < 0 ? &topic->dir : &part.dir,
+					    partition < 0 ? NULL : &topic->dir,
+					    tank_topic_format(topic, partition), changes, err);
 		tank_unlock_dir(&topic->dir);
 	}
 	tank_partition_close(&part);

@@ -1,5 +1,6 @@
 #include "log/leftovers.h"
 
+#include "log/overlaps.h"
 #include "log/walk.h"
 
 static bool has_indexes(const struct tank_partition *part, int64_t base)
@@ -74,13 +75,12 @@ static int finish_segment(struct tank_walk *walk, size_t index, struct tank_err 
 	if (has_indexes(upkeep->part, segment->file.base)) {
 		if (find_end(walk, segment, NULL, &end, err))
 			return -1;
-		if (end <= segment->next)
+		if (end <= segment->next || segment->file.next)
 			return 0;
 	}
 	/* Nothing is removed on an index's word: every batch that replaces it is checked first. */
 	int failed = find_end(walk, segment, &indexer, &end, err) ||
-		     remove_covered(upkeep, index, end, err) ||
-		     tank_upkeep_rename(upkeep, segment, end - 1, err) ||
+		     (!segment->file.next && remove_covered(upkeep, index, end, err)) ||
 		     tank_upkeep_index(upkeep, &indexer, err);
 	tank_indexer_free(&indexer);
 	return -failed;
@@ -89,7 +89,7 @@ static int finish_segment(struct tank_walk *walk, size_t index, struct tank_err 
 int tank_leftovers_clear(struct tank_upkeep *upkeep, struct tank_err *err)
 {
 	struct tank_walk walk = tank_walk_of(upkeep);
-	int rc = 0;
+	int rc = tank_overlaps_clear(upkeep, err);
 
 	walk.may_overrun = true;
 	for (size_t i = 0; rc == 0 && i < upkeep->closed.count; i++)

@@ -197,20 +197,32 @@ int tank_partition_config(struct tank_partition *part, const struct tank_config 
 	return tank_config_read(&part->dir, TANK_FROM_PARTITION, unknown, out, NULL, err);
 }
 
+static const struct tank_format *format_of(const struct tank_topic *topic, int number)
+{
+	struct tank_partition part = tank_partition_of(topic, number);
+	struct tank_err ignored;
+
+	tank_partition_list(&part, &ignored);
+	tank_partition_close(&part);
+	return part.format;
+}
+
+const struct tank_format *tank_topic_format(const struct tank_topic *topic, int partition)
+{
+	const struct tank_format *format = partition < 0 ? NULL : format_of(topic, partition);
+
+	for (int number = 0; !format && number < TANK_MIN(topic->partitions, SIBLINGS_ASKED);
+	     number++)
+		format = format_of(topic, number);
+	return format;
+}
+
 const struct tank_format *tank_partition_choose_format(const struct tank_partition *part,
 						       const struct tank_config *config)
 {
-	struct tank_err ignored;
+	const struct tank_format *format = tank_topic_format(part->topic, -1);
 
-	for (int number = 0; number < TANK_MIN(part->topic->partitions, SIBLINGS_ASKED); number++) {
-		struct tank_partition sibling = tank_partition_of(part->topic, number);
-
-		tank_partition_list(&sibling, &ignored);
-		tank_partition_close(&sibling);
-		if (sibling.format)
-			return sibling.format;
-	}
-	return tank_format_numbered(config->values[TANK_LOG_FORMAT]);
+	return format ? format : tank_format_numbered(config->values[TANK_LOG_FORMAT]);
 }
 
 int tank_partition_fail_read(const struct tank_partition *part, const char *segment,

@@ -39,6 +39,8 @@ ptrdiff_t tank_partition_find(const struct tank_partition *part, int64_t offset)
 int tank_partition_config(struct tank_partition *part, const struct tank_config *of_topic,
 			  enum tank_unknown_keys unknown, struct tank_config *out,
 			  struct tank_err *err);
+/* That of this partition's segments, or else of the topic's others; NULL while there are none. */
+const struct tank_format *tank_topic_format(const struct tank_topic *topic, int partition);
 /* The format for a partition that has no segment: that of its siblings, else the config's. */
 const struct tank_format *tank_partition_choose_format(const struct tank_partition *part,
 						       const struct tank_config *config);

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "log/cleaner.h"
 #include "log/leftovers.h"
+#include "log/overlaps.h"
 #include "log/producers.h"
 #include "log/spans.h"
 #include "log/unread.h"
@@ -171,8 +172,8 @@ static int expire(struct tank_upkeep *upkeep, const struct tank_retention *reten
 static int clear_leftovers(struct tank_upkeep *upkeep, struct tank_err *err)
 {
 	struct tank_cleaner cleaner;
-	bool may_have_some =
-		tank_cleaner_load(upkeep->part, &cleaner, err) || cleaner.is_unfinished;
+	bool may_have_some = tank_cleaner_load(upkeep->part, &cleaner, err) ||
+			     cleaner.is_unfinished || tank_overlaps_exist(upkeep->part);
 
 	tank_cleaner_free(&cleaner);
 	return may_have_some ? tank_leftovers_clear(upkeep, err) : 0;

@@ -196,8 +196,7 @@ static int replace(struct tank_sweep *sweep, struct tank_extent *merged, struct 
 	/* The old indexes go first, so that none ever describes the wrong file. */
 	if (announce(sweep, err) ||
 	    tank_index_remove(part->format, &part->dir, merged->file.base, err) ||
-	    tank_file_rename(&part->dir, TANK_UPKEEP_SCRATCH, merged->file.name, err) ||
-	    tank_upkeep_rename(upkeep, merged, sweep->output.at.offset - 1, err))
+	    tank_upkeep_install(upkeep, merged, sweep->output.at.offset - 1, err))
 		return -1;
 	/* Or a power cut could keep the unlinks below and lose the rename. */
 	if (sweep->count > 1 && tank_upkeep_sync(upkeep, err))

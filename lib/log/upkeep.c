@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "format/segments.h"
 #include "log/appender.h"
 #include "log/maintenance.h"
 #include "log/tail.h"
@@ -15,9 +16,7 @@ static int measure(const struct tank_partition *part, size_t index, struct tank_
 		   struct tank_err *err)
 {
 	const struct tank_segment *file = &part->segments.items[index];
-	const struct tank_upkeep_format *format = &part->format->upkeep;
 	bool is_closed = index + 1 < part->segments.count;
-	int64_t named = is_closed && format->appended ? format->appended(file) : 0;
 	struct stat st;
 
 	if (fstatat(part->dir.fd, file->name, &st, 0))
@@ -26,7 +25,7 @@ static int measure(const struct tank_partition *part, size_t index, struct tank_
 		.file = *file,
 		.next = is_closed ? file[1].base : file->base,
 		.size = st.st_size,
-		.appended = named ? named : tank_timespec_ms(st.st_mtim),
+		.appended = tank_segment_appended(file, &st),
 	};
 	return 0;
 }
@@ -69,7 +68,7 @@ static int add_closed(struct tank_upkeep *upkeep, const struct tank_extent *exte
 	return 0;
 }
 
-static int survey(struct tank_upkeep *upkeep, struct tank_err *err)
+int tank_upkeep_survey(struct tank_upkeep *upkeep, struct tank_err *err)
 {
 	struct tank_partition *part = upkeep->part;
 
@@ -83,6 +82,9 @@ static int survey(struct tank_upkeep *upkeep, struct tank_err *err)
 		if (measure(part, i, &extent, err) || add_closed(upkeep, &extent, err))
 			return -1;
 	}
+	/* Such a broker deletes an empty segment, and with no other would start at 1 again. */
+	if (upkeep->closed.count && part->format->upkeep.forbids_empty && !upkeep->active.size)
+		upkeep->active = upkeep->closed.items[--upkeep->closed.count];
 	return 0;
 }
 
@@ -102,7 +104,7 @@ int tank_upkeep_begin(struct tank_upkeep *upkeep, struct tank_partition *part,
 		    tank_dir_remove(&part->dir, TANK_UPKEEP_SCRATCH, err))
 			return -1;
 	}
-	return survey(upkeep, err);
+	return tank_upkeep_survey(upkeep, err);
 }
 
 void tank_upkeep_end(struct tank_upkeep *upkeep)
@@ -145,7 +147,8 @@ int tank_upkeep_roll(struct tank_upkeep *upkeep, const char *reason, struct tank
 	upkeep->has_rolled = true;
 	tank_upkeep_tell(upkeep, &upkeep->active, TANK_ROLL, "%s", reason);
 	/* The survey sees any append that came before the roll, which makes the segment young. */
-	return upkeep->options.is_dry ? pretend_to_roll(upkeep, err) : survey(upkeep, err);
+	return upkeep->options.is_dry ? pretend_to_roll(upkeep, err) :
+					tank_upkeep_survey(upkeep, err);
 }
 
 int tank_upkeep_roll_if_due(struct tank_upkeep *upkeep, int64_t max_age, struct tank_err *err)
@@ -184,15 +187,18 @@ int tank_upkeep_sync(const struct tank_upkeep *upkeep, struct tank_err *err)
 	return upkeep->options.is_dry ? 0 : tank_dir_sync(&upkeep->part->dir, err);
 }
 
-static int put_file(const struct tank_dir *dir, const char *name, const struct tank_buf *contents,
-		    struct tank_err *err)
+static int put_file(const struct tank_partition *part, const char *name,
+		    const struct tank_buf *contents, struct tank_err *err)
 {
+	const struct tank_dir *dir = &part->dir;
+
 	if (contents->failed)
 		return tank_fail_memory(err);
 	int rc, fd = tank_file_scratch(dir, TANK_UPKEEP_SCRATCH, err);
 	if (fd < 0)
 		return -1;
-	if (tank_pwrite_full(fd, contents->data, contents->len, 0) != contents->len)
+	if (tank_pwrite_full(fd, contents->data, contents->len, 0) != contents->len ||
+	    (part->format->upkeep.forbids_empty && fdatasync(fd)))
 		rc = tank_fail(err, errno, "%s/%s: write", dir->path, name);
 	else
 		rc = tank_file_rename(dir, TANK_UPKEEP_SCRATCH, name, err);
@@ -214,7 +220,7 @@ int tank_upkeep_index(const struct tank_upkeep *upkeep, struct tank_indexer *ind
 		if (!index->entry_size)
 			continue;
 		index->name(indexer->base, name);
-		if (put_file(&upkeep->part->dir, name, &indexer->unwritten[kind], err))
+		if (put_file(upkeep->part, name, &indexer->unwritten[kind], err))
 			return -1;
 	}
 	return 0;
@@ -234,6 +240,25 @@ int tank_upkeep_rename(const struct tank_upkeep *upkeep, struct tank_extent *seg
 		return -1;
 	segment->file = renamed;
 	return 0;
+}
+
+int tank_upkeep_install(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
+			struct tank_err *err)
+{
+	const struct tank_partition *part = upkeep->part;
+	const struct tank_segment old = segment->file;
+
+	/* Straight to its own name: readers hold a segment to the last offset in that. */
+	if (part->format->upkeep.name_closed)
+		part->format->upkeep.name_closed(old.base, last, segment->appended, &segment->file);
+	if (tank_file_rename(&part->dir, TANK_UPKEEP_SCRATCH, segment->file.name, err))
+		return -1;
+	if (strcmp(old.name, segment->file.name) == 0)
+		return 0;
+	/* Synced on both sides: the old one may be the longer, which a listing would prefer. */
+	if (tank_upkeep_sync(upkeep, err) || tank_dir_remove(&part->dir, old.name, err))
+		return -1;
+	return tank_upkeep_sync(upkeep, err);
 }
 
 void tank_upkeep_report(const struct tank_upkeep *upkeep, const struct tank_step *step)

@@ -66,6 +66,8 @@ int tank_upkeep_begin(struct tank_upkeep *upkeep, struct tank_partition *part,
 		      const struct tank_config *config, const struct tank_upkeep_options *options,
 		      struct tank_err *err);
 void tank_upkeep_end(struct tank_upkeep *upkeep);
+/* Lists and measures the segments again. */
+int tank_upkeep_survey(struct tank_upkeep *upkeep, struct tank_err *err);
 
 /* Closes the active segment, unless it is empty, and surveys again. */
 int tank_upkeep_roll(struct tank_upkeep *upkeep, const char *reason, struct tank_err *err);
@@ -82,6 +84,9 @@ int tank_upkeep_index(const struct tank_upkeep *upkeep, struct tank_indexer *ind
 /* Renames a closed segment, if its format names it by its last record and last append. */
 int tank_upkeep_rename(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
 		       struct tank_err *err);
+/* Puts the scratch file, whose last record is at `last`, in a closed segment's place. */
+int tank_upkeep_install(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
+			struct tank_err *err);
 
 void tank_upkeep_report(const struct tank_upkeep *upkeep, const struct tank_step *step);
 TANK_PRINTF(4)

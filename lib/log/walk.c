@@ -16,7 +16,8 @@ int tank_walk_enter(struct tank_walk *walk, const struct tank_extent *segment, s
 		return -1;
 	tank_scan_start(&walk->scan, part->format, walk->fd,
 			(struct tank_place){ 0, segment->file.base });
-	walk->scan.bound = (struct tank_place){ INT64_MAX, segment->next };
+	walk->scan.bound = (struct tank_place){ INT64_MAX, segment->file.next ? segment->file.next :
+										segment->next };
 	return 0;
 }
 
@@ -50,10 +51,14 @@ static int judge_end(struct tank_walk *walk, enum tank_scan_result result, struc
 	if (result == TANK_SCAN_BAD && tank_scan_rest_is_zero(scan) != 1) {
 		const char *problem = scan->problem;
 
-		if (tank_scan_resync(scan) == TANK_SCAN_BATCH)
+		if (tank_index_resync(scan, &walk->upkeep->part->dir, walk->segment->file.base) ==
+		    TANK_SCAN_BATCH)
 			next = scan->at.offset;
 		return fail_damaged(walk, next, problem, err);
 	}
+	if (scan->at.offset < walk->segment->file.next)
+		return fail_damaged(walk, walk->segment->file.next,
+				    "the segment ends before the offset in its name", err);
 	if (scan->at.offset >= next || may_end_early(walk))
 		return 0;
 	return fail_damaged(walk, next, "the segment ends early, or the one after it is missing",

@@ -1,0 +1,181 @@
+#!/usr/bin/env bats
+# Files of a Kafka broker, and tank-cat's ways of reading what is no topic or is damaged.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # quoted scripts; variables that helpers set
+load helpers/common
+load helpers/foreign
+
+setup() {
+	common_setup
+	needs_kafka_python
+	mkdir orders-3
+	LOG=orders-3/$FIRST_SEGMENT
+}
+
+listed() {
+	tank-cat -F '%o:%s ' "$@"
+}
+
+@test "every sample reads as expected: as a directory, a file, a renamed copy and a pipe" {
+	needs_samples
+	for sample in "$TANK_SAMPLES"/kafka/*/; do
+		as_expected -s "$sample" | cmp - "$sample/expected.tsv"
+		tank-cat -s "$sample" -F '%o %T %k %s %h' >whole
+		cp -f "$sample/$FIRST_SEGMENT" 7_7.log # which is a name in TANK's format
+		for path in "$sample/$FIRST_SEGMENT" 7_7.log - <(cat 7_7.log); do
+			tank-cat -s "$path" -F '%o %T %k %s %h' < <(cat 7_7.log) | cmp - whole
+		done
+		quietly tank-fsck -s "$sample" 7_7.log
+	done
+	cp "$TANK_SAMPLES"/tank/data/snappy/0/*.log "$LOG"
+	as_expected -s "$LOG" | cmp - "$TANK_SAMPLES/tank/expected/snappy.0.tsv"
+}
+
+@test "a live broker's zeros after the indexes and the segment are no damage" {
+	needs_samples
+	cp "$TANK_SAMPLES"/kafka/plain-headers/0* orders-3
+	chmod u+w orders-3/*
+	truncate -s 10485760 orders-3/*.index "$LOG"
+	truncate -s 10485756 orders-3/*.timeindex
+	prints '300 ' tank-cat -s orders-3 -o 300 -c 1 -F '%o '
+	prints '361 ' tank-cat -s "$LOG" -o -1 -F '%o '
+	quietly tank-fsck -s orders-3
+	quietly tank-dump orders-3 orders-3/*.index
+	assert_line --regexp '20999 .* preallocated: zeros'
+	assert_line 'preallocated: 10485752 bytes from byte 8'
+}
+
+@test "magic 0 and 1 read with every codec, and can be appended after" {
+	foreign legacy "$LOG" >expected
+	as_expected -s "$LOG" | cmp - expected
+	as_expected -s "$LOG" -o 36 | cmp - <(awk '$1 >= 36' expected)
+	quietly tank-fsck -s "$LOG"
+	mkdir "$TANK_DIR/t"
+	cp -r orders-3 "$TANK_DIR/t/0"
+	quietly tank-append t -m new
+	prints '61:new ' listed t -o -1
+	quietly tank-fsck t
+	flip "$LOG" 250
+	expect 3 tank-cat -s "$LOG" --skip-damaged -F '%o\n'
+	said 'checksum does not match; offsets 5-13 cannot'
+	assert_equal "${#lines[@]}" 24
+}
+
+@test "empty batches, the delete horizon and raw snappy are read" {
+	foreign kafka "$LOG" plain:a empty:3 horizon:b raw-snappy:c empty:2
+	prints '0:a 4:b 5:c ' listed -s orders-3
+	prints '4:b 5:c ' listed -s orders-3 -o -2
+	quietly tank-fsck -s orders-3
+}
+
+@test "aborted transactions are left out, across segments and producers, unless asked for" {
+	foreign kafka "$LOG" 1:a 2:b plain:c 1:d abort:1 1:e 2:f commit:1 1:g
+	foreign kafka orders-3/00000000000000000009.log commit:2 2:h abort:1 abort:2 abort:3 3:i commit:3
+	committed='1:b 2:c 5:e 6:f 14:i '
+	prints "$committed" listed -s orders-3
+	prints "$committed" listed -s orders-3/*.log
+	prints '5:e 6:f 14:i ' listed -s orders-3 -o 3
+	prints '6:f 14:i ' listed -s orders-3 --tail 2
+	all='0:a 1:b 2:c 3:d 5:e 6:f 8:g 10:h 14:i '
+	prints "$all" listed -s orders-3 --read-uncommitted
+	mkdir "$TANK_DIR/t"
+	cp -r orders-3 "$TANK_DIR/t/0"
+	prints "$committed" listed t -g one
+	prints "$all" listed t -g other --read-uncommitted
+	# Its markers are in the other file.
+	expect 0 listed -s "$LOG"
+	assert_output '1:b 2:c 5:e 6:f 8:g '
+	said 'warning: orders/3: the transaction at offset 1 has no commit or abort marker'
+}
+
+@test "-s takes every filter and format, needs no data directory, and writes nothing" {
+	tank-mktopic t -c log.segment.bytes=200
+	for number in $(seq 0 9); do
+		tank-append t -k "k$((number % 2))" -m "$number" --timestamp "@$number"
+	done
+	cp "$TANK_DIR"/t/0/*.log orders-3
+	rm -r "$TANK_DIR"
+	fingerprint . >"$BATS_TEST_TMPDIR/before"
+	files=(orders-3/*.log)
+	prints '3:3 5:5 ' listed -s "${files[@]}" -k k1 --since @2 --until @9 -c 2
+	prints '7:7 8:8 9:9 ' listed -s "${files[@]}" -o 7
+	prints '0:0 1:1 4:4 5:5 ' listed -s "${files[2]}" "${files[0]}"
+	prints 'orders 3 9' tank-cat -s orders-3/ --tail 1 -F '%t %p %o'
+	prints '' tank-cat -s orders-3 -p 0
+	prints 'k0=2' tank-cat -s - -K= -c 1 <"${files[1]}"
+	refuses 4 'outside the log' tank-cat -s "${files[1]}" -o 9
+	fingerprint . | cmp - "$BATS_TEST_TMPDIR/before"
+}
+
+@test "-s follows a directory, and refuses to follow a file or keep a group" {
+	tank-append --create t -m a
+	start tank-cat -s "$TANK_DIR/t/0" -f >out
+	wait_until has_lines 1 out
+	tank-append t -m b
+	wait_until has_lines 2 out
+	refuses 2 'needs the partition' tank-cat -s "$TANK_DIR/t/0/$FIRST_SEGMENT" -f
+	refuses 2 'excludes --segment' tank-cat -s "$TANK_DIR/t/0" -g g
+}
+
+@test "a file that is no segment gets one clear line, and the others are still read" {
+	foreign kafka "$LOG" plain:a
+	seq 1000 >text
+	head -c 5000 /dev/zero >zeros
+	gzip <"$LOG" >packed
+	for file in text zeros packed "$TANK_BUILD/bin/tank-ls"; do
+		for command in 'tank-cat -s' 'tank-fsck -s' 'tank-fsck --repair -s' tank-dump; do
+			# shellcheck disable=SC2086 # the command has options
+			refuses 3 "^[a-z-]+: $file: is not a Kafka or TANK segment$" $command "$file"
+		done
+	done
+	expect 3 tank-cat -s text "$LOG"
+	assert_output a
+	refuses 1 'holds no segment' tank-cat -s .
+	refuses 1 'No such file' tank-cat -s absent
+	: >empty
+	prints '' tank-cat -s empty
+}
+
+@test "--skip-damaged prints what is intact, reports each hole, and exits 3" {
+	foreign kafka "$LOG" plain:{a,b,c} malformed:d plain:{e,f,g}
+	flip "$LOG" 66
+	flip "$LOG" $((5 * 69 + 8)) 64
+	truncate -s -1 "$LOG"
+	expect 3 listed -s "$LOG"
+	assert_output ''
+	for path in "$LOG" -; do
+		expect 3 listed -s "$path" --skip-damaged <"$LOG"
+		assert_output '1:b 2:c 4:e '
+		said 'byte 0: .*offsets 0-0' 'malformed; offsets 3-3' 'byte 344: .*offsets from 5'
+	done
+	expect 3 listed -s "$LOG" --skip-damaged -o -2
+	assert_output '2:c 4:e '
+}
+
+@test "a length or a compressed size that lies is refused within the limits" {
+	for codec in gzip snappy lz4 zstd; do
+		foreign kafka "$LOG" plain:a "bomb:$codec" plain:b
+		expect 3 under_limits tank-cat -s "$LOG" --skip-damaged
+		assert_output $'a\nb'
+		said "$codec data inflates past the limit"
+	done
+	foreign kafka "$LOG" plain:{a,b}
+	flip "$LOG" 8 16
+	truncate -s 270M "$LOG"
+	expect 3 under_limits tank-cat -s "$LOG" --skip-damaged
+	assert_output b
+}
+
+@test "the search past damage reads each byte a bounded number of times" {
+	needs_strace
+	tank-mktopic t -c log.segment.bytes=100
+	seq 1000 1999 | tank-append t --no-sync
+	"$PYTHON" - "$TANK_DIR"/t/0/*.log >many <<-'END'
+		import sys
+		for number, path in enumerate(sys.argv[1:]):
+		    data = open(path, "rb").read()
+		    sys.stdout.buffer.write(data + b"junk" * 5000 * (number > 0))
+	END
+	expect 3 traced pread64 tank-cat -s many --skip-damaged
+	assert_equal "${#lines[@]}" 1000
+	(($(awk '{ sum += $NF } END { print sum }' trace) < 20 * $(size_of many)))
+}

@@ -89,6 +89,20 @@ two_partitions() {
 	((faults >= 4))
 }
 
+@test "a partition that missed several windows gets them all" {
+	needs_strace
+	two_partitions
+	numbered 1 20000 1000 >input
+	# Putting the partition back is as if a power cut had taken all that it had not synced.
+	cp -a "$TANK_DIR/t/1" early
+	expect 137 inject KILL renameat 4 tank-append t --id x --spread input
+	rm -r "$TANK_DIR/t/1" && mv early "$TANK_DIR/t/1"
+	sed '15000s/0/x/' input >changed
+	refuses 1 'other input' tank-append t --id x --spread changed
+	quietly tank-append t --id x --spread input
+	tank-cat t -o 1 | sort | cmp - input
+}
+
 @test "half an output is completed only by the same input" {
 	two_partitions
 	store_half

@@ -141,6 +141,8 @@ static int add_buffered_lines(struct tank_feed *feed, struct tank_err *err)
 	       (!feed->leaves_last_line && tank_lines_last(&feed->lines, &line)))
 		if (add_line(feed, line, now, err))
 			return -1;
+	if (feed->once && feed->once->method->release)
+		feed->once->method->release(feed->once);
 	return check_partial_line(feed, err);
 }
 

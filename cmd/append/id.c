@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/digest.h"
+#include "base/hash.h"
 
 static int refuse(struct tank_id *id, const char *how, int64_t lines, struct tank_err *err)
 {
@@ -13,16 +14,53 @@ static int refuse(struct tank_id *id, const char *how, int64_t lines, struct tan
 			 id->name, how, lines, lines == 1 ? "" : "s");
 }
 
-/* Returns 1 when the line is the last before the mark and all is as it was, 0 before that. */
-static int advance(struct tank_id *id, struct tank_bytes line, struct tank_id_mark mark,
-		   struct tank_err *err)
+static void release(struct tank_once *once)
 {
-	id->read.digest = tank_digest(id->read.digest, line);
+	struct tank_id *id = (struct tank_id *)once;
+	uint8_t terminator = (uint8_t)id->terminator;
+
+	if (!id->span.data)
+		return;
+	if (id->terminator == TANK_NO_TERMINATOR)
+		id->read.digest = tank_digest(id->read.digest, id->span);
+	else
+		id->read.digest = tank_crc64(
+			tank_crc64(id->read.digest, id->span.data, id->span.len), &terminator, 1);
+	id->span = (struct tank_bytes){ 0 };
+}
+
+/* Returns 1 when the line is the last before the mark and all is as it was, 0 before that. */
+static inline int advance(struct tank_id *id, struct tank_bytes line, struct tank_id_mark mark,
+			  struct tank_err *err)
+{
+	if (id->span.data && id->terminator != TANK_NO_TERMINATOR &&
+	    line.data - 1 == id->span.data + id->span.len) {
+		id->span.len += 1 + line.len;
+	} else {
+		release(&id->once);
+		id->span = line;
+	}
 	if (++id->read.lines != mark.lines)
 		return 0;
+	release(&id->once);
 	return id->read.digest == mark.digest ?
 		       1 :
 		       refuse(id, "or its options differ from it within", mark.lines, err);
+}
+
+static struct tank_id_mark decode_mark(struct tank_bytes progress)
+{
+	struct tank_fields fields = tank_fields_of(progress);
+	struct tank_id_mark mark = { .lines = tank_fields_take(&fields) };
+
+	mark.digest = (uint64_t)tank_fields_take(&fields);
+	return mark;
+}
+
+static struct tank_id_mark take_mark(struct tank_id *id)
+{
+	return tank_fields_remain(&id->trail) ? decode_mark(tank_fields_take_bytes(&id->trail)) :
+						id->committed;
 }
 
 static int admit(struct tank_once *once, struct tank_bytes line, struct tank_err *err)
@@ -37,9 +75,12 @@ static int admit(struct tank_once *once, struct tank_bytes line, struct tank_err
 static int pass(struct tank_once *once, struct tank_bytes line, struct tank_err *err)
 {
 	struct tank_id *id = (struct tank_id *)once;
-	int rc = advance(id, line, id->committed, err);
+	int rc = advance(id, line, id->next, err);
 
-	return rc > 0 ? tank_once_commit(once, err) : rc;
+	if (rc <= 0)
+		return rc;
+	id->next = take_mark(id);
+	return tank_once_commit(once, err);
 }
 
 static int describe(struct tank_once *once, struct tank_buf *out, struct tank_err *err)
@@ -47,18 +88,10 @@ static int describe(struct tank_once *once, struct tank_buf *out, struct tank_er
 	const struct tank_id *id = (struct tank_id *)once;
 
 	(void)err;
+	release(once);
 	tank_state_add(out, id->read.lines);
 	tank_state_add(out, (int64_t)id->read.digest);
 	return 0;
-}
-
-static struct tank_id_mark decode_mark(const struct tank_buf *progress)
-{
-	struct tank_fields fields = tank_fields_of(tank_buf_bytes(progress));
-	struct tank_id_mark mark = { .lines = tank_fields_take(&fields) };
-
-	mark.digest = (uint64_t)tank_fields_take(&fields);
-	return mark;
 }
 
 /* Not the timestamp: a rerun with --timestamp 1hour means another time, and the same records. */
@@ -83,7 +116,7 @@ static uint64_t digest_options(const struct tank_feed *feed, bool spread)
 int tank_id_open(struct tank_id *id, struct tank_feed *feed, const struct tank_dir *root,
 		 const char *topic, const struct tank_writer_options *writing, struct tank_err *err)
 {
-	static const struct tank_once_method method = { admit, pass, describe };
+	static const struct tank_once_method method = { admit, pass, release, describe };
 	struct tank_checkpoint_options options = { .is_remade = true, .writing = *writing };
 	struct tank_checkpoint *checkpoint = &id->once.checkpoint;
 	struct tank_buf name = { 0 };
@@ -101,9 +134,12 @@ int tank_id_open(struct tank_id *id, struct tank_feed *feed, const struct tank_d
 		return -1;
 	id->once.method = &method;
 	id->read.digest = digest_options(feed, writing->spread);
-	id->committed = decode_mark(&checkpoint->record.progress);
-	id->stored =
-		checkpoint->must_remake ? decode_mark(&checkpoint->record.earlier) : id->committed;
+	id->terminator = feed->path_count ? feed->terminator : TANK_NO_TERMINATOR;
+	id->committed = decode_mark(tank_checkpoint_progress(checkpoint));
+	if (checkpoint->must_remake)
+		id->trail = tank_fields_of(tank_buf_bytes(&checkpoint->record.earlier));
+	id->stored = take_mark(id);
+	id->next = take_mark(id);
 	feed->once = &id->once;
 	feed->writer = checkpoint->writer;
 	return 0;

@@ -16,7 +16,13 @@ struct tank_id_mark {
 struct tank_id {
 	struct tank_once once;
 	const char *name; /* borrowed */
-	struct tank_id_mark read, stored, committed;
+	int terminator;
+	struct tank_id_mark read;   /* its digest leaves out `span` */
+	struct tank_bytes span;	    /* lines that lie side by side, to be digested in one go */
+	struct tank_id_mark stored; /* the lines up to here are only compared */
+	struct tank_id_mark next;   /* where the part of the output that is being made again ends */
+	struct tank_id_mark committed;
+	struct tank_fields trail; /* the marks between those two */
 };
 
 /* Opens and locks the checkpoint, and attaches it to the feed. Close the checkpoint either way. */

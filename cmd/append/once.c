@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/stop.h"
 
-/* Each window costs a sync of the log and a saved checkpoint. */
+/* Each window costs a saved checkpoint, and is held in memory until then. */
 #define WINDOW_BYTES (8 * TANK_MIB)
 #define PAUSE_MS 2
 #define TRICKLE_MS 50
@@ -35,7 +35,7 @@ int tank_once_pass(struct tank_once *once, struct tank_bytes line, struct tank_e
 	if (once->method->pass(once, line, err))
 		return -1;
 	/* A window that is being made again ends where it ended the first time. */
-	if (checkpoint->staged.len < WINDOW_BYTES || checkpoint->must_remake)
+	if (checkpoint->added_bytes < WINDOW_BYTES || checkpoint->must_remake)
 		return 0;
 	return tank_once_commit(once, err);
 }

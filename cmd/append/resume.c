@@ -65,7 +65,7 @@ int tank_resume_open(struct tank_resume *resume, struct tank_feed *feed,
 		     const struct tank_dir *root, const char *topic,
 		     const struct tank_writer_options *writing, struct tank_err *err)
 {
-	static const struct tank_once_method method = { admit, pass, describe };
+	static const struct tank_once_method method = { admit, pass, NULL, describe };
 	struct tank_checkpoint_options options = { .name = "resume",
 						   .wait = true,
 						   .writing = *writing };

@@ -1,6 +1,7 @@
 #include "base/hash.h"
 
 #include <isa-l/crc.h>
+#include <isa-l/crc64.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -25,6 +26,11 @@ uint32_t tank_crc32c(uint32_t crc, const void *data, size_t len)
 uint32_t tank_crc32(uint32_t crc, const void *data, size_t len)
 {
 	return crc32_gzip_refl(crc, data, len);
+}
+
+uint64_t tank_crc64(uint64_t crc, const void *data, size_t len)
+{
+	return crc64_ecma_refl(crc, data, len);
 }
 
 uint32_t tank_murmur2(struct tank_bytes key)

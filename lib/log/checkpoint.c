@@ -7,6 +7,10 @@
 #include "log/staged.h"
 #include "log/tail.h"
 
+/* A remade output is not synced between its commits until its trail of progress is this long. */
+#define TRAIL_BYTES (2 * TANK_KIB)
+#define SEND_BYTES (2 * TANK_MIB)
+
 static const struct tank_topic *topic_of(const struct tank_checkpoint *checkpoint)
 {
 	return tank_writer_topic(checkpoint->writer);
@@ -18,6 +22,7 @@ int tank_checkpoint_open(struct tank_checkpoint *checkpoint, const struct tank_d
 {
 	*checkpoint = (struct tank_checkpoint){ .options = *options };
 	checkpoint->options.writing.no_sync = false;
+	checkpoint->options.writing.is_held = true;
 
 	if (tank_writer_open(root, topic, &checkpoint->options.writing, &checkpoint->writer, err) ||
 	    tank_writer_check(checkpoint->writer, &(struct tank_record){ 0 }, 0, err))
@@ -33,19 +38,23 @@ void tank_checkpoint_close(struct tank_checkpoint *checkpoint)
 	tank_slot_close(&checkpoint->slot);
 	tank_checkpoint_record_free(&checkpoint->record);
 	tank_buf_free(&checkpoint->staged);
-	free(checkpoint->stored);
+	free(checkpoint->counts.items);
 	*checkpoint = (struct tank_checkpoint){ 0 };
 }
 
-static int count_nothing_stored(struct tank_checkpoint *checkpoint, struct tank_err *err)
+/* NULL when memory runs out. The partition then has a share too. */
+static inline struct tank_count *count_of(struct tank_checkpoint *checkpoint, int partition)
 {
-	free(checkpoint->stored);
-	checkpoint->stored = calloc(checkpoint->record.shares.count + 1, sizeof(int64_t));
-	return checkpoint->stored ? 0 : tank_fail_memory(err);
+	while (checkpoint->counts.count <= (size_t)partition)
+		if (!tank_checkpoint_share(&checkpoint->record, partition) ||
+		    !tank_array_add(&checkpoint->counts))
+			return NULL;
+	return &checkpoint->counts.items[partition];
 }
 
 /* Finds how many of a share's pending records are in the log, and syncs those. */
-static int count_stored(struct tank_checkpoint *checkpoint, int partition, struct tank_err *err)
+static int count_stored(const struct tank_checkpoint *checkpoint, int partition, int64_t *stored,
+			struct tank_err *err)
 {
 	const struct tank_share *share = &checkpoint->record.shares.items[partition];
 	const struct tank_partition part = tank_partition_of(topic_of(checkpoint), partition);
@@ -59,7 +68,7 @@ static int count_stored(struct tank_checkpoint *checkpoint, int partition, struc
 		const struct tank_produced *last = &state->recent[0];
 		int64_t count = tank_sequence_after(last->sequence, last->count - share->sequence);
 
-		checkpoint->stored[partition] = count <= share->pending ? count : 0;
+		*stored = count <= share->pending ? count : 0;
 		rc = tank_sync_through(part.topic, partition, last->offset + last->count, &synced,
 				       err);
 	}
@@ -67,33 +76,43 @@ static int count_stored(struct tank_checkpoint *checkpoint, int partition, struc
 	return rc;
 }
 
-/* Hands the writer the records of the saved output that are not in the log. */
-static int append_missing(struct tank_checkpoint *checkpoint, struct tank_bytes output,
-			  struct tank_err *err)
+/* Gives the record its sequence, and hands it to the writer unless it is in the log already. */
+static inline int hand_over(struct tank_checkpoint *checkpoint, const struct tank_record *record,
+			    int partition, struct tank_err *err)
 {
-	const struct tank_checkpoint_record *record = &checkpoint->record;
-	int64_t *seen = calloc(record->shares.count + 1, sizeof *seen);
-	int rc = seen ? 0 : tank_fail_memory(err);
+	struct tank_count *count = count_of(checkpoint, partition);
+
+	if (!count)
+		return tank_fail_memory(err);
+
+	int32_t first = (int32_t)checkpoint->record.shares.items[partition].sequence;
+	struct tank_producer producer = { .id = checkpoint->record.producer,
+					  .sequence = tank_sequence_after(first, count->added) };
+	if (count->added >= count->stored &&
+	    tank_writer_add_as(checkpoint->writer, record, partition, producer, err))
+		return -1;
+	count->added++;
+	return 0;
+}
+
+static int append_output(struct tank_checkpoint *checkpoint, struct tank_err *err)
+{
+	struct tank_bytes rest = tank_buf_bytes(&checkpoint->record.output);
 	struct tank_staged staged;
 
 	checkpoint->is_unsynced = true;
-	while (rc == 0 && output.len) {
-		if (!tank_staged_next(&output, &staged) ||
-		    (size_t)staged.partition >= record->shares.count) {
-			rc = tank_slot_fail_damaged(&checkpoint->slot, err);
-			break;
-		}
-		int64_t number = seen[staged.partition]++;
-		int32_t first = (int32_t)record->shares.items[staged.partition].sequence;
-		struct tank_producer producer = { .id = record->producer,
-						  .sequence = tank_sequence_after(first, number) };
-
-		if (number >= checkpoint->stored[staged.partition])
-			rc = tank_writer_add_as(checkpoint->writer, &staged.record,
-						staged.partition, producer, err);
+	for (size_t unsent = rest.len; rest.len;) {
+		if (!tank_staged_next(&rest, &staged))
+			return tank_slot_fail_damaged(&checkpoint->slot, err);
+		if (hand_over(checkpoint, &staged.record, staged.partition, err))
+			return -1;
+		if (unsent - rest.len < SEND_BYTES)
+			continue;
+		unsent = rest.len;
+		if (tank_writer_send(checkpoint->writer, err))
+			return -1;
 	}
-	free(seen);
-	return rc ? -1 : tank_writer_send(checkpoint->writer, err);
+	return tank_writer_send(checkpoint->writer, err);
 }
 
 int tank_checkpoint_sync(struct tank_checkpoint *checkpoint, struct tank_err *err)
@@ -103,7 +122,8 @@ int tank_checkpoint_sync(struct tank_checkpoint *checkpoint, struct tank_err *er
 	if (tank_writer_finish(checkpoint->writer, err))
 		return -1;
 	checkpoint->is_unsynced = false;
-	checkpoint->completed_serial = checkpoint->record.serial;
+	if (!checkpoint->must_remake)
+		checkpoint->completed_serial = checkpoint->record.serial;
 	return 0;
 }
 
@@ -116,10 +136,11 @@ static void copy_bytes(struct tank_buf *to, struct tank_bytes from)
 /* None of a remade output was stored, so its owner is free to make another. */
 static void take_back(struct tank_checkpoint_record *record)
 {
+	struct tank_fields trail = tank_fields_of(tank_buf_bytes(&record->earlier));
 	for (size_t i = 0; i < record->shares.count; i++)
 		record->shares.items[i].pending = 0;
 	record->is_pending = false;
-	copy_bytes(&record->progress, tank_buf_bytes(&record->earlier));
+	copy_bytes(&record->progress, tank_fields_take_bytes(&trail));
 }
 
 static int complete(struct tank_checkpoint *checkpoint, struct tank_err *err)
@@ -128,13 +149,18 @@ static int complete(struct tank_checkpoint *checkpoint, struct tank_err *err)
 	int64_t pending = 0, stored = 0;
 
 	/* Records that outlived their checkpoint in a power cut would be added again. */
-	if (tank_slot_sync(&checkpoint->slot, err) || count_nothing_stored(checkpoint, err))
+	if (tank_slot_sync(&checkpoint->slot, err))
 		return -1;
 	for (size_t i = 0; i < record->shares.count; i++) {
-		if (record->shares.items[i].pending && count_stored(checkpoint, (int)i, err))
+		struct tank_count *count = count_of(checkpoint, (int)i);
+
+		if (!count)
+			return tank_fail_memory(err);
+		if (record->shares.items[i].pending &&
+		    count_stored(checkpoint, (int)i, &count->stored, err))
 			return -1;
 		pending += record->shares.items[i].pending;
-		stored += checkpoint->stored[i];
+		stored += count->stored;
 	}
 	checkpoint->was_pending = true;
 	if (stored == pending)
@@ -143,7 +169,7 @@ static int complete(struct tank_checkpoint *checkpoint, struct tank_err *err)
 		take_back(record);
 	else if (record->is_remade)
 		checkpoint->must_remake = true;
-	else if (append_missing(checkpoint, tank_buf_bytes(&record->output), err))
+	else if (append_output(checkpoint, err))
 		return tank_fail_in(err, "completing an interrupted run");
 	return tank_checkpoint_sync(checkpoint, err);
 }
@@ -154,6 +180,7 @@ int tank_checkpoint_lock(struct tank_checkpoint *checkpoint, struct tank_err *er
 	unsigned how = checkpoint->options.wait ? TANK_LOCK_WAIT : 0;
 
 	checkpoint->was_pending = checkpoint->must_remake = false;
+	checkpoint->counts.count = 0;
 	if (tank_slot_lock(&checkpoint->slot, 0, 1, how, err) ||
 	    tank_checkpoint_record_load(&checkpoint->slot, record, err) < 0)
 		return -1;
@@ -164,6 +191,10 @@ int tank_checkpoint_lock(struct tank_checkpoint *checkpoint, struct tank_err *er
 	}
 	if (record->serial != checkpoint->completed_serial && record->is_pending &&
 	    complete(checkpoint, err))
+		return -1;
+	/* A remade one counts its records as they are added, so it needs a level start. */
+	if (record->is_remade && !checkpoint->must_remake && record->is_pending &&
+	    tank_checkpoint_settle(checkpoint, err))
 		return -1;
 	if (!checkpoint->staged.len) {
 		checkpoint->partitions = checkpoint->must_remake ? (int)record->partitions :
@@ -188,10 +219,14 @@ int tank_checkpoint_add(struct tank_checkpoint *checkpoint, const struct tank_re
 		staged.partition = tank_route(record, checkpoint->partitions, checkpoint->keyless);
 	if (tank_writer_check(checkpoint->writer, record, staged.partition, err))
 		return -1;
-	if (checkpoint->staged.len > TANK_CHECKPOINT_OUTPUT_MAX)
+	if (checkpoint->added_bytes > TANK_CHECKPOINT_OUTPUT_MAX)
 		return tank_fail(err, 0, "more than %zu MiB of output in one step",
 				 TANK_CHECKPOINT_OUTPUT_MAX / TANK_MIB);
-	tank_staged_add(&checkpoint->staged, &staged);
+	if (!checkpoint->options.is_remade)
+		tank_staged_add(&checkpoint->staged, &staged);
+	else if (hand_over(checkpoint, record, staged.partition, err))
+		return -1;
+	checkpoint->added_bytes += tank_record_size(record) + TANK_VARINT_MAX;
 	if (checkpoint->options.writing.spread && !record->key.data)
 		checkpoint->keyless = (checkpoint->keyless + 1) % checkpoint->partitions;
 	return checkpoint->staged.failed ? tank_fail_memory(err) : 0;
@@ -199,7 +234,7 @@ int tank_checkpoint_add(struct tank_checkpoint *checkpoint, const struct tank_re
 
 void tank_checkpoint_discard(struct tank_checkpoint *checkpoint)
 {
-	checkpoint->staged.len = 0;
+	checkpoint->staged.len = checkpoint->added_bytes = 0;
 	checkpoint->keyless = checkpoint->first_keyless;
 }
 
@@ -230,6 +265,12 @@ static int retire_pending(struct tank_checkpoint *checkpoint, struct tank_err *e
 		if (find_end(topic_of(checkpoint), (int)i, &share->end, &share->from, err))
 			return -1;
 		share->sequence = tank_sequence_after((int32_t)share->sequence, share->pending);
+		if (i < checkpoint->counts.count) {
+			struct tank_count *count = &checkpoint->counts.items[i];
+
+			*count = (struct tank_count){ .added = TANK_MAX(
+							      count->added - share->pending, 0) };
+		}
 		share->pending = 0;
 	}
 	record->output.len = record->earlier.len = 0;
@@ -237,41 +278,67 @@ static int retire_pending(struct tank_checkpoint *checkpoint, struct tank_err *e
 	return 0;
 }
 
-static int count_staged(struct tank_checkpoint *checkpoint, struct tank_err *err)
+static int add_pending(struct tank_checkpoint *checkpoint, int partition, int64_t records,
+		       struct tank_err *err)
 {
-	struct tank_bytes rest = tank_buf_bytes(&checkpoint->staged);
-	struct tank_staged staged;
+	struct tank_share *share = tank_checkpoint_share(&checkpoint->record, partition);
 	int64_t end;
 
-	while (tank_staged_next(&rest, &staged)) {
-		struct tank_share *share =
-			tank_checkpoint_share(&checkpoint->record, staged.partition);
-
-		if (!share)
-			return tank_fail_memory(err);
-		if (!share->pending++ &&
-		    find_end(topic_of(checkpoint), staged.partition, &end, &share->from, err))
-			return -1;
-	}
-	return count_nothing_stored(checkpoint, err);
+	if (!share)
+		return tank_fail_memory(err);
+	if (records && !share->pending &&
+	    find_end(topic_of(checkpoint), partition, &end, &share->from, err))
+		return -1;
+	share->pending += records;
+	return 0;
 }
 
-static int save_staged(struct tank_checkpoint *checkpoint, struct tank_bytes progress,
-		       struct tank_err *err)
+/* Makes the staged records the saved output. */
+static int keep_output(struct tank_checkpoint *checkpoint, struct tank_err *err)
+{
+	struct tank_buf spare = checkpoint->record.output;
+	struct tank_bytes rest = tank_buf_bytes(&checkpoint->staged);
+	struct tank_staged staged;
+
+	while (tank_staged_next(&rest, &staged))
+		if (add_pending(checkpoint, staged.partition, 1, err))
+			return -1;
+	checkpoint->record.output = checkpoint->staged;
+	checkpoint->staged = spare;
+	return 0;
+}
+
+static int extend_trail(struct tank_checkpoint *checkpoint, struct tank_err *err)
 {
 	struct tank_checkpoint_record *record = &checkpoint->record;
 
-	/* The last output first: once it is replaced here, nothing could add it again. */
-	if (tank_checkpoint_sync(checkpoint, err) || retire_pending(checkpoint, err) ||
-	    count_staged(checkpoint, err))
+	for (size_t i = 0; i < checkpoint->counts.count; i++)
+		if (add_pending(checkpoint, (int)i,
+				checkpoint->counts.items[i].added - record->shares.items[i].pending,
+				err))
+			return -1;
+	tank_state_add_bytes(&record->earlier, tank_buf_bytes(&record->progress));
+	return 0;
+}
+
+static int save_commit(struct tank_checkpoint *checkpoint, struct tank_bytes progress,
+		       struct tank_err *err)
+{
+	struct tank_checkpoint_record *record = &checkpoint->record;
+	bool joins_last = record->is_remade && checkpoint->is_unsynced &&
+			  record->partitions == checkpoint->partitions &&
+			  record->earlier.len < TRAIL_BYTES;
+
+	if (!joins_last) {
+		/* The last output first: once it is replaced here, nothing could add it again. */
+		if (tank_checkpoint_sync(checkpoint, err) || retire_pending(checkpoint, err))
+			return -1;
+		record->partitions = checkpoint->partitions;
+		record->keyless = checkpoint->first_keyless;
+	}
+	if (record->is_remade ? extend_trail(checkpoint, err) : keep_output(checkpoint, err))
 		return -1;
 	record->is_pending = true;
-	record->partitions = checkpoint->partitions;
-	record->keyless = checkpoint->first_keyless;
-	if (record->is_remade)
-		copy_bytes(&record->earlier, tank_buf_bytes(&record->progress));
-	else
-		copy_bytes(&record->output, tank_buf_bytes(&checkpoint->staged));
 	copy_bytes(&record->progress, progress);
 	return tank_checkpoint_record_save(&checkpoint->slot, record, err);
 }
@@ -279,12 +346,14 @@ static int save_staged(struct tank_checkpoint *checkpoint, struct tank_bytes pro
 int tank_checkpoint_commit(struct tank_checkpoint *checkpoint, struct tank_bytes progress,
 			   struct tank_err *err)
 {
-	if ((!checkpoint->must_remake && save_staged(checkpoint, progress, err)) ||
-	    append_missing(checkpoint, tank_buf_bytes(&checkpoint->staged), err))
+	if ((!checkpoint->must_remake && save_commit(checkpoint, progress, err)) ||
+	    append_output(checkpoint, err))
 		return -1;
-	checkpoint->must_remake = false;
-	checkpoint->staged.len = 0;
-	checkpoint->partitions = topic_of(checkpoint)->partitions;
+	if (tank_bytes_equal(progress, tank_checkpoint_progress(checkpoint)))
+		checkpoint->must_remake = false;
+	if (!checkpoint->must_remake)
+		checkpoint->partitions = topic_of(checkpoint)->partitions;
+	checkpoint->added_bytes = 0;
 	checkpoint->first_keyless = checkpoint->keyless;
 	return 0;
 }

@@ -28,6 +28,12 @@ struct tank_checkpoint_options {
 	struct tank_writer_options writing; /* no_sync is ignored */
 };
 
+/* Counts of one partition's records since its share's sequence. */
+struct tank_count {
+	int64_t added;
+	int64_t stored; /* by an earlier run */
+};
+
 /* Zeroed is closed. */
 struct tank_checkpoint {
 	struct tank_checkpoint_options options;
@@ -37,14 +43,16 @@ struct tank_checkpoint {
 	/* These two are set by tank_checkpoint_lock. */
 	bool was_pending; /* another run's commit was completed */
 	/*
-	 * A part of a remade output is missing. The owner starts from record.earlier, adds the same
-	 * records, and commits with the same progress.
+	 * A part of a remade output is missing. The owner starts from the first byte string in
+	 * record.earlier and adds the same records, committing at each later one and at
+	 * record.progress.
 	 */
 	bool must_remake;
 
-	struct tank_buf staged; /* added and not yet committed */
+	struct tank_buf staged; /* added and not yet committed, unless it is remade */
+	size_t added_bytes;
 	int partitions, keyless, first_keyless;
-	int64_t *stored;	  /* by partition, how many of the pending records are in the log */
+	TANK_ARRAY(struct tank_count) counts; /* by partition */
 	int64_t completed_serial; /* of the last commit that this handle saw into the log */
 	bool is_unsynced;
 };
@@ -68,7 +76,7 @@ static inline struct tank_bytes tank_checkpoint_progress(const struct tank_check
 /* Copies the record for the next commit. It needs no lock, once the first has been taken. */
 int tank_checkpoint_add(struct tank_checkpoint *checkpoint, const struct tank_record *record,
 			int partition, struct tank_err *err);
-/* Drops what was added since the last commit. */
+/* Drops what was added since the last commit. Not for a remade one. */
 void tank_checkpoint_discard(struct tank_checkpoint *checkpoint);
 
 /* The records are on their way when this returns, and on the disk after the next call below. */

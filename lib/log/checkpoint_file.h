@@ -25,10 +25,10 @@ struct tank_checkpoint_record {
 	int64_t producer;
 	int64_t is_pending;	     /* the last commit is not known to be complete */
 	int64_t is_remade;	     /* its owner makes a pending output again, so none is kept */
-	int64_t partitions, keyless; /* how the pending output was routed */
+	int64_t partitions, keyless; /* how the pending output was routed, from its start */
 	struct tank_buf progress;    /* its owner's, with the pending output */
-	struct tank_buf earlier;     /* and without it */
-	struct tank_buf output;	     /* staged records (log/staged.h) */
+	struct tank_buf earlier; /* if remade: without it, and then with each part but the last */
+	struct tank_buf output;	 /* staged records (log/staged.h) */
 	TANK_ARRAY(struct tank_share) shares; /* by partition */
 };
 

@@ -147,7 +147,8 @@ static int send_round(struct tank_writer *writer, bool in_background, struct tan
 			return fail_for_good(writer);
 	if (in_background && tank_outbox_tend_sync(&writer->outbox, err))
 		return fail_for_good(writer);
-	tank_outbox_send(&writer->outbox, &writer->queue, writer->round_limit, in_background);
+	tank_outbox_send(&writer->outbox, &writer->queue,
+			 TANK_MAX(writer->round_limit, writer->round_bytes), in_background);
 	writer->round_bytes = 0;
 	return 0;
 }
@@ -386,8 +387,8 @@ static bool must_end_round(const struct tank_writer *writer, const struct tank_r
 int tank_writer_add(struct tank_writer *writer, const struct tank_record *record, int partition,
 		    uint64_t tag, struct tank_err *err)
 {
-	if (writer->queue.count && must_end_round(writer, record, partition) &&
-	    send_round(writer, true, err))
+	if (writer->queue.count && !writer->options.is_held &&
+	    must_end_round(writer, record, partition) && send_round(writer, true, err))
 		return -1;
 	if (!writer->queue.count && begin_round(writer, err))
 		return -1;
@@ -452,7 +453,9 @@ int tank_writer_wait(struct tank_writer *writer, int fd, struct tank_err *err)
 int tank_writer_finish(struct tank_writer *writer, struct tank_err *err)
 {
 	const struct tank_tally *tally = &writer->outbox.tally;
-	int rc = tally->has_failed ? tank_outbox_collect(&writer->outbox, err) : flush(writer, err);
+	int rc = tally->has_failed	 ? tank_outbox_collect(&writer->outbox, err) :
+		 writer->options.is_held ? collect(writer, err) :
+					   flush(writer, err);
 	struct tank_err later;
 
 	/* A failed sync is not tried again: the second would answer for less than it seems to. */

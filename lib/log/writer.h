@@ -13,6 +13,7 @@
 struct tank_writer_options {
 	bool no_sync;	/* sync only at a roll, and as flush.messages and flush.secs say */
 	bool spread;	/* deal records with no key round, instead of keeping them together */
+	bool is_held;	/* nothing is written until tank_writer_send; finishing leaves the rest */
 	bool has_codec; /* `codec` overrides compression.type */
 	enum tank_codec codec;
 	/* Told of each range once it is synced, or with no_sync once it is written. May be NULL. */

@@ -1,0 +1,18 @@
+/* Where in an object store topics are kept: the value of remote.url. */
+#ifndef TANK_LOG_LOCATION_H
+#define TANK_LOG_LOCATION_H
+
+#include "log/config.h"
+
+struct tank_location {
+	char url[TANK_SETTING_SIZE]; /* s3://BUCKET[/PREFIX], with no slash at its end */
+	char bucket[64];
+	char prefix[TANK_SETTING_SIZE]; /* empty, or ending in a slash */
+};
+
+/* A failure is TANK_USAGE, and never quotes what could be a secret. */
+int tank_location_parse(const char *url, struct tank_location *out, struct tank_err *err);
+/* What stands for it among a config's values. Never 0, which is no remote. */
+int64_t tank_location_id(const struct tank_location *location);
+
+#endif

@@ -1,0 +1,225 @@
+#include "remote/bucket.h"
+
+#include <stdio.h>
+
+int tank_bucket_fail_in(const struct tank_bucket *bucket, const char *key, struct tank_err *err)
+{
+	return tank_fail_in(err, "%s/%s", bucket->location.url, key);
+}
+
+/* Returns 1 for success, 0 for a missing key or a condition that did not hold, or -1. */
+static int ask(const struct tank_bucket *bucket, const char *key, struct tank_http_request request,
+	       struct tank_err *err)
+{
+	char whole[TANK_OBJECT_KEY_MAX + 1];
+	const struct tank_http *http = bucket->http;
+
+	request.bucket = bucket->location.bucket;
+	request.key = whole;
+	if (snprintf(whole, sizeof whole, "%s%s", bucket->location.prefix, key) >
+	    TANK_OBJECT_KEY_MAX)
+		return tank_fail(err, 0, "%s/%.200s...: the key has more than %d bytes",
+				 bucket->location.url, key, TANK_OBJECT_KEY_MAX);
+	if (tank_http_send(bucket->http, &request, err))
+		return -1;
+	if (http->status == 200 || http->status == 204)
+		return 1;
+	/* A 404 from what is no S3 store at all must not pass for an empty bucket. */
+	bool is_missing = http->status == 404 && (strcmp(http->refusal.code, "NoSuchKey") == 0 ||
+						  strcmp(request.method, "HEAD") == 0);
+	bool is_conditional = request.header_count && strncmp(request.headers->name, "if-", 3) == 0;
+	if (request.body.data ? is_conditional && (is_missing || http->status == 412) : is_missing)
+		return 0;
+	return tank_http_fail(http, &request, err);
+}
+
+static int take_etag(const struct tank_bucket *bucket, const char *key, struct tank_etag *etag,
+		     struct tank_err *err)
+{
+	if (tank_response_etag(tank_buf_bytes(&bucket->http->headers), etag))
+		return 1;
+	tank_fail(err, 0, "the reply has no ETag");
+	return tank_bucket_fail_in(bucket, key, err);
+}
+
+int tank_bucket_get(const struct tank_bucket *bucket, const char *key, struct tank_bytes *body,
+		    struct tank_etag *etag, struct tank_err *err)
+{
+	int found = ask(bucket, key, (struct tank_http_request){ .method = "GET" }, err);
+
+	*etag = (struct tank_etag){ 0 };
+	*body = tank_buf_bytes(&bucket->http->body);
+	return found > 0 ? take_etag(bucket, key, etag, err) : found;
+}
+
+int tank_bucket_download(const struct tank_bucket *bucket, const char *key, int fd, int64_t *size,
+			 struct tank_err *err)
+{
+	return ask(bucket, key,
+		   (struct tank_http_request){ .method = "GET", .sink = &fd, .sunk = size }, err);
+}
+
+int tank_bucket_stat(const struct tank_bucket *bucket, const char *key, struct tank_bytes *headers,
+		     struct tank_err *err)
+{
+	int found = ask(bucket, key, (struct tank_http_request){ .method = "HEAD" }, err);
+
+	*headers = tank_buf_bytes(&bucket->http->headers);
+	return found;
+}
+
+static int put(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
+	       const struct tank_http_header *headers, size_t count, struct tank_err *err)
+{
+	struct tank_http_request request = {
+		.method = "PUT", .headers = headers, .header_count = count, .body = body
+	};
+
+	return ask(bucket, key, request, err);
+}
+
+int tank_bucket_put(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
+		    const struct tank_http_header *headers, size_t count, struct tank_err *err)
+{
+	return put(bucket, key, body, headers, count, err) < 0 ? -1 : 0;
+}
+
+static int put_if(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
+		  const char *etag, struct tank_err *err)
+{
+	struct tank_http_header condition = { *etag ? "if-match" : "if-none-match",
+					      *etag ? etag : "*" };
+
+	return put(bucket, key, body, &condition, 1, err);
+}
+
+int tank_bucket_swap(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
+		     struct tank_etag *etag, struct tank_err *err)
+{
+	struct tank_bytes stored;
+	struct tank_etag newer;
+	int rc = put_if(bucket, key, body, etag->text, err);
+
+	if (rc)
+		return rc < 0 ? -1 : take_etag(bucket, key, etag, err);
+	/* When a reply is lost, the repeat is refused for the sake of our own first try. */
+	rc = tank_bucket_get(bucket, key, &stored, &newer, err);
+	if (rc <= 0 || !tank_bytes_equal(stored, body))
+		return rc < 0 ? -1 : 0;
+	*etag = newer;
+	return 1;
+}
+
+int tank_bucket_delete(const struct tank_bucket *bucket, const char *key, struct tank_err *err)
+{
+	return ask(bucket, key, (struct tank_http_request){ .method = "DELETE" }, err) < 0 ? -1 : 0;
+}
+
+int tank_bucket_probe(const struct tank_bucket *bucket, const char *key, struct tank_err *err)
+{
+	static const char wrong_etag[] = "\"00000000000000000000000000000000\"";
+	struct tank_bytes body = tank_bytes_of("probe\n");
+	const char *header = "If-None-Match";
+
+	if (tank_bucket_put(bucket, key, body, NULL, 0, err))
+		return -1;
+	int was_written = put_if(bucket, key, body, "", err);
+	if (!was_written) {
+		header = "If-Match";
+		was_written = put_if(bucket, key, body, wrong_etag, err);
+	}
+	if (was_written < 0 || tank_bucket_delete(bucket, key, err))
+		return -1;
+	if (!was_written)
+		return 0;
+	tank_fail(err, 0,
+		  "%s: the store ignores conditional writes (%s), so it could not keep two writers "
+		  "apart",
+		  bucket->location.url, header);
+	err->code = TANK_STORE_AWAY;
+	return -1;
+}
+
+struct relay {
+	const struct tank_listing *listing;
+	const char *whole_prefix;
+	size_t hidden;
+};
+
+static int relay_entry(void *context, const struct tank_listed *entry, struct tank_err *err)
+{
+	const struct relay *relay = context;
+	struct tank_listed shown = *entry;
+
+	if (strncmp(entry->key, relay->whole_prefix, strlen(relay->whole_prefix)) != 0)
+		return 0;
+	memmove(shown.key, entry->key + relay->hidden, strlen(entry->key) - relay->hidden + 1);
+	return relay->listing->visit(relay->listing->context, &shown, err);
+}
+
+static void add_query(struct tank_buf *query, const struct tank_bucket *bucket,
+		      const struct relay *relay, const char *token)
+{
+	const struct tank_listing *listing = relay->listing;
+
+	if (*token) {
+		tank_buf_add_text(query, "continuation-token=");
+		tank_sigv4_encode(query, token, false);
+		tank_buf_add_byte(query, '&');
+	}
+	tank_buf_printf(query, "%slist-type=2&max-keys=%d&prefix=",
+			listing->is_shallow ? "delimiter=%2F&" : "",
+			listing->most ? listing->most : 1000);
+	tank_sigv4_encode(query, relay->whole_prefix, false);
+	if (listing->after && !*token) {
+		tank_buf_add_text(query, "&start-after=");
+		tank_sigv4_encode(query, bucket->location.prefix, false);
+		tank_sigv4_encode(query, listing->after, false);
+	}
+}
+
+static int list_page(const struct tank_bucket *bucket, struct relay *relay,
+		     struct tank_page_end *end, struct tank_err *err)
+{
+	struct tank_http *http = bucket->http;
+	struct tank_buf query = { 0 };
+
+	add_query(&query, bucket, relay, end->token);
+	struct tank_http_request request = { .method = "GET",
+					     .bucket = bucket->location.bucket,
+					     .query = tank_buf_string(&query) };
+	int rc = request.query ? tank_http_send(http, &request, err) : tank_fail_memory(err);
+	if (rc == 0 && http->status != 200)
+		rc = tank_http_fail(http, &request, err);
+	tank_buf_free(&query);
+	if (rc)
+		return -1;
+
+	struct tank_buf page = http->body;
+	http->body = (struct tank_buf){ 0 };
+	rc = tank_response_listing(tank_buf_bytes(&page), relay_entry, relay, end, err);
+	tank_buf_free(&page);
+	if (rc && err->code == EPROTO)
+		return tank_bucket_fail_in(bucket, relay->listing->prefix, err);
+	return rc;
+}
+
+int tank_bucket_list(const struct tank_bucket *bucket, const struct tank_listing *listing,
+		     struct tank_err *err)
+{
+	char prefix[TANK_SETTING_SIZE + TANK_OBJECT_KEY_MAX];
+	struct relay relay = { listing, prefix, strlen(bucket->location.prefix) };
+	struct tank_page_end end = { 0 }, before;
+
+	snprintf(prefix, sizeof prefix, "%s%s", bucket->location.prefix, listing->prefix);
+	do {
+		before = end;
+		if (list_page(bucket, &relay, &end, err))
+			return -1;
+		if (end.is_truncated && strcmp(before.token, end.token) == 0) {
+			tank_fail(err, 0, "the store's listing does not advance");
+			return tank_bucket_fail_in(bucket, listing->prefix, err);
+		}
+	} while (end.is_truncated && !listing->most);
+	return end.is_truncated;
+}

@@ -1,0 +1,425 @@
+#include "remote/http.h"
+
+#include <curl/curl.h>
+#include <openssl/evp.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "remote/digest.h"
+
+#define HEADERS_MAX 16
+#define REPLY_MAX (16 * TANK_MIB)
+#define SINK_MAX (INT64_C(1) << 32)
+#define TRANSFER_BUFFER (256L * 1024)
+#define FIRST_PAUSE_MS 100
+#define LONGEST_PAUSE_MS 5000
+#define PAUSE_STEP_MS 50
+/* A larger body is bound to the signature by its MD5 alone, which saves a second pass over it. */
+#define HASHED_BODY_MAX (64 * TANK_KIB)
+
+struct exchange {
+	struct tank_http *http;
+	const struct tank_http_request *request;
+	char md5[32];
+	struct tank_hex payload_hash;
+
+	size_t sent;
+	int64_t sunk, moved, moved_at;
+	int sink_error;
+	char problem[CURL_ERROR_SIZE];
+};
+
+int tank_http_init(struct tank_err *err)
+{
+	CURLcode code = curl_global_init(CURL_GLOBAL_DEFAULT);
+
+	return code ? tank_fail(err, 0, "libcurl: %s", curl_easy_strerror(code)) : 0;
+}
+
+void tank_http_close(struct tank_http *http)
+{
+	curl_easy_cleanup(http->curl);
+	free(http->account);
+	tank_buf_free(&http->headers);
+	tank_buf_free(&http->body);
+	*http = (struct tank_http){ .is_abandoned = http->is_abandoned };
+}
+
+static size_t add_bounded(struct tank_buf *buf, const char *data, size_t len)
+{
+	if (buf->len + len > REPLY_MAX)
+		return 0;
+	tank_buf_add(buf, data, len);
+	return buf->failed ? 0 : len;
+}
+
+static size_t on_header(char *data, size_t size, size_t count, void *context)
+{
+	const struct exchange *exchange = context;
+
+	return add_bounded(&exchange->http->headers, data, size * count);
+}
+
+static size_t on_body(char *data, size_t size, size_t count, void *context)
+{
+	struct exchange *exchange = context;
+	struct tank_http *http = exchange->http;
+	size_t len = size * count;
+
+	curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &http->status);
+	if (!exchange->request->sink || http->status != 200)
+		return add_bounded(&http->body, data, len);
+	if (exchange->sunk > SINK_MAX)
+		return 0;
+	size_t put = tank_pwrite_full(*exchange->request->sink, data, len, exchange->sunk);
+	exchange->sink_error = put == len ? 0 : errno;
+	exchange->sunk += (int64_t)put;
+	return put;
+}
+
+static size_t on_upload(char *room, size_t size, size_t count, void *context)
+{
+	struct exchange *exchange = context;
+	struct tank_bytes body = exchange->request->body;
+	size_t len = TANK_MIN(size * count, body.len - exchange->sent);
+
+	memcpy(room, body.data + exchange->sent, len);
+	exchange->sent += len;
+	return len;
+}
+
+/* libcurl starts over by itself when a kept connection turns out to be dead. */
+static int on_rewind(void *context, curl_off_t position, int whence)
+{
+	struct exchange *exchange = context;
+
+	if (position || whence != SEEK_SET)
+		return CURL_SEEKFUNC_CANTSEEK;
+	exchange->sent = 0;
+	return CURL_SEEKFUNC_OK;
+}
+
+static bool is_abandoned(const struct tank_http *http)
+{
+	return http->is_abandoned && http->is_abandoned();
+}
+
+/* The time-out is on silence, so that a slow link can still move a large object. */
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_put,
+		       curl_off_t put)
+{
+	struct exchange *exchange = context;
+	int64_t now = tank_monotonic_ms(), timeout = exchange->http->account->timeout_ms;
+
+	(void)to_get, (void)to_put;
+	if (got + put != exchange->moved) {
+		exchange->moved = got + put;
+		exchange->moved_at = now;
+	}
+	return is_abandoned(exchange->http) || (timeout && now - exchange->moved_at >= timeout);
+}
+
+static void add_line(struct curl_slist **lines, struct tank_buf *line, bool *has_failed)
+{
+	const char *text = tank_buf_string(line);
+	struct curl_slist *longer = text ? curl_slist_append(*lines, text) : NULL;
+
+	*has_failed |= !longer;
+	*lines = longer ? longer : *lines;
+	line->len = 0;
+}
+
+static struct curl_slist *sign(const struct exchange *exchange, const char *host, const char *path)
+{
+	const struct tank_http_request *request = exchange->request;
+	const struct tank_account *account = exchange->http->account;
+	char stamp[20];
+	struct tank_http_header headers[HEADERS_MAX] = {
+		{ "host", host },
+		{ "x-amz-date", stamp },
+		{ "x-amz-content-sha256", exchange->payload_hash.text },
+	};
+	struct tank_signing signing = { request->method,
+					path,
+					request->query ? request->query : "",
+					stamp,
+					exchange->payload_hash.text,
+					headers,
+					3 };
+	struct curl_slist *lines = NULL;
+	struct tank_buf line = { 0 };
+	bool has_failed = false;
+	time_t now = time(NULL);
+	struct tm fields;
+
+	strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &fields));
+	if (*account->token)
+		headers[signing.header_count++] =
+			(struct tank_http_header){ "x-amz-security-token", account->token };
+	if (*exchange->md5)
+		headers[signing.header_count++] =
+			(struct tank_http_header){ "content-md5", exchange->md5 };
+	for (size_t i = 0; i < request->header_count && signing.header_count < HEADERS_MAX; i++)
+		headers[signing.header_count++] = request->headers[i];
+
+	tank_buf_add_text(&line, "authorization: ");
+	tank_sigv4_authorize(&line, account, &signing);
+	add_line(&lines, &line, &has_failed);
+	for (size_t i = 0; i < signing.header_count; i++) {
+		tank_buf_printf(&line, "%s: %s", headers[i].name, headers[i].value);
+		add_line(&lines, &line, &has_failed);
+	}
+	tank_buf_add_text(&line, "Expect:"); /* waiting for "100 Continue" costs a round trip */
+	add_line(&lines, &line, &has_failed);
+	tank_buf_free(&line);
+	if (has_failed)
+		curl_slist_free_all(lines);
+	return has_failed ? NULL : lines;
+}
+
+/* The defaults that stay: the peer and its name are verified, and no redirect is followed. */
+static void configure(struct exchange *exchange)
+{
+	const struct tank_http_request *request = exchange->request;
+	const char *authorities = tank_variable("AWS_CA_BUNDLE");
+	CURL *curl = exchange->http->curl;
+
+	curl_easy_reset(curl);
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "tank-sync/" TANK_VERSION);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->problem);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, TRANSFER_BUFFER);
+	curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, TRANSFER_BUFFER);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	if (authorities)
+		curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+	if (request->body.data) {
+		curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+		curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body.len);
+		curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_upload);
+		curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
+		curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_rewind);
+		curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange);
+	}
+	curl_easy_setopt(curl, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
+	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+}
+
+static CURLcode attempt(struct exchange *exchange)
+{
+	const struct tank_http_request *request = exchange->request;
+	struct tank_http *http = exchange->http;
+	struct tank_buf url = { 0 };
+	struct tank_address address;
+	struct curl_slist *lines = NULL;
+	CURLcode code = CURLE_OUT_OF_MEMORY;
+
+	http->status = 0;
+	http->headers.len = http->body.len = exchange->sent = 0;
+	exchange->sunk = exchange->moved = 0;
+	exchange->moved_at = tank_monotonic_ms();
+	*exchange->problem = 0;
+
+	tank_account_address(http->account, request->bucket, &address);
+	tank_buf_printf(&url, "%s%s%s", address.origin, address.path,
+			request->key || !*address.path ? "/" : "");
+	tank_sigv4_encode(&url, request->key ? request->key : "", true);
+	if (tank_buf_string(&url))
+		lines = sign(exchange, strstr(address.origin, "//") + 2,
+			     (const char *)url.data + strlen(address.origin));
+	if (request->query)
+		tank_buf_printf(&url, "?%s", request->query);
+	if (lines && tank_buf_string(&url)) {
+		configure(exchange);
+		curl_easy_setopt(http->curl, CURLOPT_URL, url.data);
+		curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, lines);
+		code = curl_easy_perform(http->curl);
+		curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &http->status);
+		curl_easy_reset(http->curl); /* it must keep no pointer to this exchange */
+	}
+	curl_slist_free_all(lines);
+	tank_buf_free(&url);
+	tank_response_refusal(http->status >= 300 ? tank_buf_bytes(&http->body) : tank_bytes_of(""),
+			      &http->refusal);
+	return code;
+}
+
+static bool may_pass(const struct tank_http *http, CURLcode code)
+{
+	static const char *const passing[] = { "RequestTimeout",
+					       "SlowDown",
+					       "IncompleteBody",
+					       "BadDigest",
+					       "ConditionalRequestConflict",
+					       "OperationAborted" };
+
+	switch (code) {
+	case CURLE_OK:
+		break;
+	case CURLE_PEER_FAILED_VERIFICATION:
+	case CURLE_SSL_CACERT_BADFILE:
+	case CURLE_URL_MALFORMAT:
+	case CURLE_UNSUPPORTED_PROTOCOL:
+	case CURLE_WRITE_ERROR:
+	case CURLE_OUT_OF_MEMORY:
+		return false;
+	default:
+		return true;
+	}
+	for (size_t i = 0; i < TANK_COUNT(passing); i++)
+		if (strcmp(http->refusal.code, passing[i]) == 0)
+			return true;
+	return (http->status >= 500 && http->status != 501) || http->status == 408 ||
+	       http->status == 429;
+}
+
+static void name_request(const struct tank_http *http, const struct tank_http_request *request,
+			 struct tank_err *err)
+{
+	struct tank_address address;
+
+	tank_account_address(http->account, request->bucket, &address);
+	tank_fail(err, 0, "s3://%s/%s: %s at %s", request->bucket, request->key ? request->key : "",
+		  request->query ? "LIST" : request->method, address.origin);
+}
+
+static bool quotes_secret(const struct tank_http *http)
+{
+	const struct tank_account *account = http->account;
+	char token[33];
+
+	/* The message is cut short, and may hold only the start of a token. */
+	snprintf(token, sizeof token, "%.32s", account->token);
+	return strstr(http->refusal.message, account->secret) ||
+	       (*token && strstr(http->refusal.message, token));
+}
+
+int tank_http_fail(const struct tank_http *http, const struct tank_http_request *request,
+		   struct tank_err *err)
+{
+	const struct tank_refusal *refusal = &http->refusal;
+	struct tank_bytes region =
+		tank_response_header(tank_buf_bytes(&http->headers), "x-amz-bucket-region");
+
+	name_request(http, request, err);
+	tank_err_append(err, ": %ld%s%s", http->status, *refusal->code ? " " : "", refusal->code);
+	if (*refusal->message && !quotes_secret(http))
+		tank_err_append(err, ": %s", refusal->message);
+	if (region.len && !tank_bytes_equal(region, tank_bytes_of(http->account->region)))
+		tank_err_append(err, "; set AWS_REGION=%.*s", (int)TANK_MIN(region.len, 63),
+				region.data);
+	tank_make_printable(err->msg);
+	err->code = TANK_STORE_AWAY;
+	return -1;
+}
+
+static int fail_attempt(const struct exchange *exchange, CURLcode code, struct tank_err *err)
+{
+	const struct tank_http *http = exchange->http;
+
+	if (code == CURLE_OK)
+		return tank_http_fail(http, exchange->request, err);
+	name_request(http, exchange->request, err);
+	if (exchange->sink_error)
+		tank_err_append(err, ": write a temporary file: %s",
+				strerror(exchange->sink_error));
+	else if (code == CURLE_WRITE_ERROR)
+		tank_err_append(err, ": the reply is too large");
+	else if (code == CURLE_ABORTED_BY_CALLBACK)
+		tank_err_append(err, ": timed out after %s of silence",
+				tank_label_duration(http->account->timeout_ms).text);
+	else
+		tank_err_append(err, ": %s",
+				*exchange->problem ? exchange->problem : curl_easy_strerror(code));
+	err->code = TANK_STORE_AWAY;
+	return -1;
+}
+
+static void back_off(const struct tank_http *http, int64_t attempts_made)
+{
+	int64_t longest =
+		TANK_MIN(FIRST_PAUSE_MS << TANK_MIN(attempts_made - 1, 10), LONGEST_PAUSE_MS);
+
+	for (int64_t left = longest / 2 + tank_random() % (longest / 2);
+	     left > 0 && !is_abandoned(http); left -= PAUSE_STEP_MS)
+		poll(NULL, 0, (int)TANK_MIN(left, PAUSE_STEP_MS));
+}
+
+/* Whoever renews a session token rewrites the credentials file under a long run. */
+static bool has_new_credentials(struct tank_http *http)
+{
+	struct tank_account now;
+	struct tank_err ignored;
+
+	if ((http->status != 400 && http->status != 403) || tank_account_load(&now, &ignored) ||
+	    (strcmp(now.secret, http->account->secret) == 0 &&
+	     strcmp(now.token, http->account->token) == 0))
+		return false;
+	*http->account = now;
+	return true;
+}
+
+static int prepare(struct exchange *exchange, struct tank_err *err)
+{
+	struct tank_bytes body = exchange->request->body;
+	struct tank_http *http = exchange->http;
+	uint8_t md5[EVP_MAX_MD_SIZE];
+
+	if (!http->curl) {
+		http->account = http->account ? http->account : malloc(sizeof *http->account);
+		if (http->account && tank_account_load(http->account, err)) {
+			err->code = TANK_STORE_AWAY;
+			return -1;
+		}
+		http->curl = http->account ? curl_easy_init() : NULL;
+		if (!http->curl)
+			return tank_fail_memory(err);
+	}
+	if (body.data && EVP_Digest(body.data, body.len, md5, NULL, EVP_md5(), NULL))
+		EVP_EncodeBlock((uint8_t *)exchange->md5, md5, 16);
+	if (*exchange->md5 && body.len > HASHED_BODY_MAX)
+		exchange->payload_hash = (struct tank_hex){ "UNSIGNED-PAYLOAD" };
+	else
+		exchange->payload_hash = tank_sha256(body.data ? body : tank_bytes_of(""));
+	return 0;
+}
+
+int tank_http_send(struct tank_http *http, const struct tank_http_request *request,
+		   struct tank_err *err)
+{
+	struct exchange exchange = { .http = http, .request = request };
+
+	if (prepare(&exchange, err))
+		return -1;
+	for (int64_t attempts = 1; !is_abandoned(http); attempts++) {
+		CURLcode code = attempt(&exchange);
+		bool is_worth_repeating = may_pass(http, code) || has_new_credentials(http);
+
+		if (request->sunk)
+			*request->sunk = exchange.sunk;
+		if (code == CURLE_OK && !is_worth_repeating)
+			return 0;
+		if (is_abandoned(http))
+			break;
+		fail_attempt(&exchange, code, err);
+		if (is_worth_repeating && attempts > 1 && attempts >= http->account->attempts)
+			tank_err_append(err, " (tried %d times)", (int)attempts);
+		if (!is_worth_repeating || attempts >= http->account->attempts)
+			return -1;
+		tank_explain("%s; trying again", err->msg);
+		back_off(http, attempts);
+	}
+	return tank_fail(err, EINTR, "s3://%s", request->bucket);
+}

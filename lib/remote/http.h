@@ -1,0 +1,46 @@
+/* Signed requests over one kept connection, repeated with bounded back-off while they may pass. */
+#ifndef TANK_REMOTE_HTTP_H
+#define TANK_REMOTE_HTTP_H
+
+#include <errno.h>
+
+#include "remote/response.h"
+#include "remote/sigv4.h"
+
+/* err->code for a store that cannot be used at all, so that asking for other things is no use. */
+#define TANK_STORE_AWAY EHOSTUNREACH
+
+/* Zeroed is ready. One thread uses it at a time. */
+struct tank_http {
+	void *curl;
+	struct tank_account *account;
+	/* Asked every so often; true ends the request with err->code EINTR. May be NULL. */
+	bool (*is_abandoned)(void);
+	/* Of the last reply, until the next request. */
+	long status;
+	struct tank_buf headers, body;
+	struct tank_refusal refusal;
+};
+
+struct tank_http_request {
+	const char *method, *bucket;
+	const char *key, *query; /* NULL for none; the query is encoded and sorted */
+	const struct tank_http_header *headers;
+	size_t header_count;
+	struct tank_bytes body;
+	const int *sink; /* a file that takes a successful reply's body, from its byte 0 */
+	int64_t *sunk;
+};
+
+/* Before any thread starts. */
+int tank_http_init(struct tank_err *err);
+void tank_http_close(struct tank_http *http);
+
+/* Returns 0 for any reply that a repeat would not change, whatever its status. */
+int tank_http_send(struct tank_http *http, const struct tank_http_request *request,
+		   struct tank_err *err);
+/* The failure for the last reply. It names the URL and the store's own code. */
+int tank_http_fail(const struct tank_http *http, const struct tank_http_request *request,
+		   struct tank_err *err);
+
+#endif

@@ -1,0 +1,49 @@
+/* Reading what a store sends back. Every call takes plain bytes, and trusts none of them. */
+#ifndef TANK_REMOTE_RESPONSE_H
+#define TANK_REMOTE_RESPONSE_H
+
+#include "base/buf.h"
+
+#define TANK_OBJECT_KEY_MAX 1024
+
+struct tank_etag {
+	char text[128]; /* with its quotes; empty for an object that is not there */
+};
+
+/* The value of the last header of that name, or null. It borrows the headers. */
+struct tank_bytes tank_response_header(struct tank_bytes headers, const char *name);
+/* False when there is none that could be sent back in a header. */
+bool tank_response_etag(struct tank_bytes headers, struct tank_etag *out);
+/* A decimal number, perhaps negative, that is the whole of the text. */
+bool tank_response_int(struct tank_bytes text, int64_t *out);
+
+/* Both are printable, and empty where the body has none. */
+struct tank_refusal {
+	char code[64], message[256];
+};
+
+void tank_response_refusal(struct tank_bytes body, struct tank_refusal *out);
+
+struct tank_listed {
+	char key[TANK_OBJECT_KEY_MAX + 1];
+	struct tank_etag etag;
+	int64_t size; /* -1 for a common prefix */
+};
+
+/* Returns 0 to go on, or -1. */
+typedef int tank_listed_visitor(void *context, const struct tank_listed *entry,
+				struct tank_err *err);
+
+struct tank_page_end {
+	bool is_truncated;
+	char token[4096];
+};
+
+/* Shows each entry of one ListObjectsV2 page. err->code is EPROTO for a malformed one. */
+int tank_response_listing(struct tank_bytes body, tank_listed_visitor *visit, void *context,
+			  struct tank_page_end *end, struct tank_err *err);
+
+/* Makes text from elsewhere fit to print. */
+void tank_make_printable(char *text);
+
+#endif

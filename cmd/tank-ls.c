@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "cli/table.h"
 #include "log/summary.h"
+#include "log/window.h"
 #include "ls/prometheus.h"
 
 enum {
@@ -48,6 +49,22 @@ static const struct tank_column partition_columns[] = {
 	{ 0 },
 };
 
+/* In place of those, when a topic has a bucket. */
+static const struct tank_column window_columns[] = {
+	{ "TOPIC", "topic", false },
+	{ "PARTITION", "partition", true },
+	{ "START", "start", true },
+	{ "END", "end", true },
+	{ "SEGMENTS", "segments", true },
+	{ "BYTES", "bytes", true },
+	{ "APPENDED", "appended", false },
+	{ "FORMAT", "format", false },
+	{ "LOCAL_START", "local_start", true },
+	{ "REMOTE_START", "remote_start", true },
+	{ "REMOTE_END", "remote_end", true },
+	{ 0 },
+};
+
 static const struct tank_column segment_columns[] = {
 	{ "TOPIC", "topic", false },   { "PARTITION", "partition", true },
 	{ "START", "start", true },    { "END", "end", true },
@@ -70,6 +87,36 @@ static void add_storage(struct tank_table *table, const struct tank_summary *sum
 	tank_table_size(table, summary->bytes);
 	tank_table_time(table, summary->appended);
 	tank_table_text(table, summary->format ? summary->format->name : NULL);
+}
+
+static void add_window(struct tank_table *table, const struct tank_partition *part,
+		       const struct tank_summary *summary)
+{
+	struct tank_window window;
+	struct tank_err err;
+
+	if (tank_window_find(part, &window, &err))
+		tank_cli_report(&err);
+	tank_table_int(table, summary->local_start);
+	if (window.location) {
+		tank_table_int(table, window.start);
+		tank_table_int(table, TANK_MAX(window.committed, window.start));
+	} else {
+		tank_table_none(table);
+		tank_table_none(table);
+	}
+}
+
+static bool has_bucket(const struct tank_dir *root, const char *name)
+{
+	struct tank_config config;
+	struct tank_topic topic;
+	struct tank_err ignored;
+	bool is_read = tank_topic_open(root, name, &topic, &ignored) == 0 &&
+		       tank_topic_config(&topic, TANK_IGNORE_UNKNOWN, &config, NULL, &ignored) == 0;
+
+	tank_topic_close(&topic);
+	return is_read && config.values[TANK_REMOTE_URL];
 }
 
 static void list_segments(struct tank_table *table, const struct tank_partition *part, int64_t end)
@@ -109,6 +156,8 @@ static void list_topic(struct tank_table *table, enum level level, const struct 
 			add_range(table, &part, &summary);
 			tank_table_int(table, summary.segments);
 			add_storage(table, &summary);
+			if (table->columns == window_columns)
+				add_window(table, &part, &summary);
 		} else {
 			list_segments(table, &part, summary.end);
 		}
@@ -153,6 +202,9 @@ int main(int argc, char **argv)
 		tank_cli_die(&err);
 	if (tank_root_choose(&root, tank_cli.operands, tank_cli.operand_count, &names, &err))
 		tank_cli_report(&err);
+	for (size_t i = 0; table.columns == partition_columns && i < names.count; i++)
+		if (has_bucket(&root, names.items[i]))
+			table.columns = window_columns;
 	if (is_prometheus)
 		tank_print_prometheus(&root, &names);
 	for (size_t i = 0; !is_prometheus && i < names.count; i++) {

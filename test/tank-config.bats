@@ -33,7 +33,11 @@ log.cleaner.min.cleanable.ratio 0.5 default
 log.cleaner.delete.retention.secs 1day default
 log.format kafka default
 compression.type none default
-message.max.bytes 64mb default' shown t
+message.max.bytes 64mb default
+remote.url none default
+remote.ack false default
+local.retention.bytes 0 default
+local.retention.secs 0 default' shown t
 }
 
 @test "config: a partition overrides its topic key by key, and the source says so" {

@@ -6,6 +6,7 @@
 #include "base/stop.h"
 #include "cli/progress.h"
 #include "log/checkpoint_file.h"
+#include "log/window.h"
 
 static const struct tank_column columns[] = {
 	{ "TOPIC", "topic", false },  { "PART", "partition", true }, { NULL, "file", false },
@@ -16,7 +17,7 @@ static const struct tank_column columns[] = {
 
 static const char *const action_names[] = {
 	[TANK_KEEP] = "keep",	    [TANK_ROLL] = "roll",   [TANK_REMOVE] = "remove",
-	[TANK_REWRITE] = "rewrite", [TANK_MERGE] = "merge",
+	[TANK_REWRITE] = "rewrite", [TANK_MERGE] = "merge", [TANK_EVICT] = "evict",
 };
 
 void upkeep_take_option(struct upkeep_job *job, int key, const char *argument)
@@ -96,6 +97,8 @@ static int visit_partition(struct upkeep_job *job, struct tank_partition *part,
 
 	if (tank_partition_config(part, of_topic, TANK_REFUSE_UNKNOWN, &config, err))
 		return -1;
+	if (tank_window_is_wanted(part, &config) && tank_window_check_config(&config, err))
+		return tank_fail_in(err, "%s", part->topic->name);
 	if (!(config.values[TANK_CLEANUP_POLICY] & job->policy))
 		return 0;
 	int failed = tank_upkeep_begin(&upkeep, part, &config, &options, err) ||

@@ -10,6 +10,7 @@
 #include "base/lock.h"
 #include "log/config_spell.h"
 #include "log/partition.h"
+#include "log/window.h"
 
 /* A topic is built under the first prefix and taken apart under the second. */
 #define NEW_PREFIX ".new-topic-"
@@ -100,10 +101,35 @@ static int create_locked(const struct tank_dir *root, const char *name, int part
 	return rc;
 }
 
+/* Lays the changes over *config, and refuses what a topic with a bucket cannot be. */
+static int check_for_bucket(struct tank_config *config, enum tank_origin origin,
+			    const struct tank_config_changes *changes, struct tank_err *err)
+{
+	struct tank_config defaults;
+	enum tank_key key;
+
+	tank_config_defaults(&defaults, NULL);
+	for (size_t i = 0; i < changes->count; i++) {
+		const struct tank_config_change *change = &changes->items[i];
+
+		if (tank_key_find(change->name, &key, err))
+			continue;
+		config->origins[key] = (uint8_t)origin;
+		if (!*change->value ||
+		    tank_key_parse(key, change->value, &config->values[key], err))
+			config->values[key] = defaults.values[key];
+	}
+	return tank_window_check_config(config, err);
+}
+
 int tank_topic_create(const struct tank_dir *root, const char *name, int partitions,
 		      const struct tank_config_changes *config, struct tank_err *err)
 {
-	if (tank_topic_check_name(name, false, err) || tank_lock_dir(root, err))
+	struct tank_config whole;
+
+	tank_config_defaults(&whole, NULL);
+	if (tank_topic_check_name(name, false, err) ||
+	    check_for_bucket(&whole, TANK_FROM_TOPIC, config, err) || tank_lock_dir(root, err))
 		return -1;
 	int rc = create_locked(root, name, partitions, config, err);
 	sweep(root, NEW_PREFIX);
@@ -158,8 +184,14 @@ int tank_topic_configure(const struct tank_topic *topic, int partition,
 			 const struct tank_config_changes *changes, struct tank_err *err)
 {
 	struct tank_partition part = tank_partition_of(topic, partition);
+	struct tank_config whole;
 	int rc = -1;
 
+	/* A file that cannot be read is not judged: these changes may be its repair. */
+	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &whole, NULL, err) == 0 &&
+	    check_for_bucket(&whole, partition < 0 ? TANK_FROM_TOPIC : TANK_FROM_PARTITION, changes,
+			     err))
+		return tank_fail_in(err, "%s", topic->name);
 	if ((partition < 0 || tank_partition_open(&part, err) == 0) &&
 	    tank_lock_dir(&topic->dir, err) == 0) {
 		rc = tank_config_change_for(partition < 0 ? &topic->dir : &part.dir,

@@ -71,6 +71,15 @@ static bool resume_from_hint(struct tank_appender *appender)
 	return true;
 }
 
+/* Records that still await their sync keep the terms that they were written on. */
+static int note_ack(struct tank_appender *appender, const struct tank_config *config,
+		    struct tank_err *err)
+{
+	if (appender->is_dirty && appender->written.ack.needs_commit)
+		return 0;
+	return tank_window_ack(appender->active.part, config, &appender->written.ack, err);
+}
+
 int tank_appender_lock(struct tank_appender *appender, const struct tank_config *config,
 		       struct tank_err *err)
 {
@@ -82,7 +91,7 @@ int tank_appender_lock(struct tank_appender *appender, const struct tank_config 
 		appender->is_checked = false;
 	}
 	if (tank_partition_open(part, err) == 0 && tank_lock_dir(&part->dir, err) == 0) {
-		if (tank_topic_is_current(part->topic) &&
+		if (tank_topic_is_current(part->topic) && note_ack(appender, config, err) == 0 &&
 		    (resume_from_hint(appender) ||
 		     tank_active_recover(&appender->active, config, err) == 0)) {
 			appender->is_checked = true;
@@ -266,7 +275,7 @@ int tank_appender_write(struct tank_appender *appender, const struct tank_config
 			size_t *stored, struct tank_err *err)
 {
 	struct tank_active *active = &appender->active;
-	int rc = 0;
+	int rc = tank_window_admit(active->part, config, active->hint.end.at.offset, err);
 
 	for (*stored = 0; rc == 0 && *stored < count;) {
 		size_t run;

@@ -62,15 +62,13 @@ static int count_stored(const struct tank_checkpoint *checkpoint, int partition,
 	int rc = tank_producers_catch_up(&producers, &part, INT64_MAX, err);
 	const struct tank_producer_state *state =
 		tank_producers_find(&producers, checkpoint->record.producer);
-	int64_t synced;
 
 	if (rc == 0 && state && state->recent[0].offset >= share->from) {
 		const struct tank_produced *last = &state->recent[0];
 		int64_t count = tank_sequence_after(last->sequence, last->count - share->sequence);
 
 		*stored = count <= share->pending ? count : 0;
-		rc = tank_sync_through(part.topic, partition, last->offset + last->count, &synced,
-				       err);
+		rc = tank_sync_found(part.topic, partition, last->offset + last->count, err);
 	}
 	free(producers.items);
 	return rc;

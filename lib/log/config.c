@@ -8,6 +8,7 @@
 #include "base/unicode.h"
 #include "base/units.h"
 #include "format/format.h"
+#include "log/location.h"
 
 /* Leaves room in a segment for the batch around the largest record. */
 #define RECORD_MAX ((int64_t)(1024 * TANK_MIB))
@@ -72,6 +73,31 @@ static int parse_codec(const char *text, int64_t *out, struct tank_err *err)
 	return rc;
 }
 
+static int parse_url(const char *text, int64_t *out, struct tank_err *err)
+{
+	struct tank_location location;
+
+	*out = 0;
+	if (strcasecmp(text, "none") == 0)
+		return 0;
+	if (tank_location_parse(text, &location, err))
+		return -1;
+	*out = tank_location_id(&location);
+	return 0;
+}
+
+static int parse_switch(const char *text, int64_t *out, struct tank_err *err)
+{
+	static const char *const words[] = { "false", "true", "no", "yes", "off", "on", "0", "1" };
+
+	for (size_t i = 0; i < TANK_COUNT(words); i++) {
+		*out = (int64_t)(i % 2);
+		if (strcasecmp(text, words[i]) == 0)
+			return 0;
+	}
+	return tank_fail_as(err, TANK_USAGE, "'%s' is not true or false", text);
+}
+
 static const struct key {
 	const char *name, *fallback;
 	value_parser *parse;
@@ -92,6 +118,10 @@ static const struct key {
 	[TANK_LOG_FORMAT] = { "log.format", "kafka", parse_format },
 	[TANK_COMPRESSION] = { "compression.type", "none", parse_codec },
 	[TANK_MESSAGE_MAX_BYTES] = { "message.max.bytes", "64mb", tank_parse_size },
+	[TANK_REMOTE_URL] = { "remote.url", "none", parse_url },
+	[TANK_REMOTE_ACK] = { "remote.ack", "false", parse_switch },
+	[TANK_LOCAL_RETENTION_BYTES] = { "local.retention.bytes", "0", tank_parse_size },
+	[TANK_LOCAL_RETENTION_MS] = { "local.retention.secs", "0", tank_parse_duration },
 };
 
 const char *tank_key_name(enum tank_key key)

@@ -26,6 +26,10 @@ enum tank_key {
 	TANK_LOG_FORMAT,  /* for tank_format_numbered */
 	TANK_COMPRESSION, /* an enum tank_codec */
 	TANK_MESSAGE_MAX_BYTES,
+	TANK_REMOTE_URL, /* a tank_location_id, or 0 for none */
+	TANK_REMOTE_ACK,
+	TANK_LOCAL_RETENTION_BYTES,
+	TANK_LOCAL_RETENTION_MS,
 	TANK_KEY_COUNT,
 };
 

@@ -21,6 +21,7 @@ void tank_cursor_close(struct tank_cursor *cursor)
 void tank_cursor_shrink(struct tank_cursor *cursor)
 {
 	tank_scan_free(&cursor->reader.scan);
+	tank_fetched_free(&cursor->reader.fetched);
 	tank_transactions_free(&cursor->transactions);
 	tank_decoder_free(&cursor->decoder);
 }

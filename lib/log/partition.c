@@ -78,6 +78,7 @@ static int collect_segment(void *context, const char *name, struct tank_err *err
 	struct tank_segment segment, *slot;
 	const struct tank_format *format = tank_format_of_file(name, &segment);
 
+	part->has_window |= strcmp(name, TANK_WINDOW_FILE) == 0;
 	part->is_brokers |= tank_is_broker_file(name);
 	/* Passing over it would show a log with records missing, and start another beside it. */
 	if (!format && looks_like_segment(name))

@@ -5,6 +5,8 @@
 #include "format/index.h"
 #include "log/topic.h"
 
+#define TANK_WINDOW_FILE ".remote"
+
 /* A handle is cheap: its directory opens on first use and may be let go between uses. */
 struct tank_partition {
 	const struct tank_topic *topic; /* borrowed */
@@ -13,6 +15,7 @@ struct tank_partition {
 	const struct tank_format *format;	  /* NULL until a segment has been seen */
 	TANK_ARRAY(struct tank_segment) segments; /* oldest first, as of the last listing */
 	size_t leftovers; /* this many more items follow, which are no part of the log */
+	bool has_window;  /* the listing showed a TANK_WINDOW_FILE */
 	bool is_brokers;  /* the listing showed files that only a Kafka broker makes */
 };
 

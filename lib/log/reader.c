@@ -6,6 +6,7 @@
 
 #include "log/loose.h"
 #include "log/tail.h"
+#include "log/through.h"
 
 #define LOCATE_TRIES 16
 
@@ -21,7 +22,11 @@ int tank_reader_refresh(struct tank_reader *reader, struct tank_err *err)
 
 	if (tank_tail_find(&reader->part, &tail, err))
 		return -1;
+	if (tail.cuts > reader->cuts && reader->offset > tail.cut)
+		reader->withdrawn = tail.cut;
+	reader->cuts = tail.cuts;
 	reader->start = tail.start;
+	reader->local_start = tail.local_start;
 	reader->end = tail.end;
 	reader->is_end_hidden = tail.is_end_hidden;
 	reader->has_hint = tail.has_hint;
@@ -35,6 +40,7 @@ int tank_reader_open(struct tank_reader *reader, const struct tank_topic *topic,
 	*reader = (struct tank_reader){
 		.part = tank_partition_of(topic, partition),
 		.fd = -1,
+		.withdrawn = -1,
 		.since = INT64_MIN,
 		.until = INT64_MAX,
 		.may_skip_expired = true,
@@ -56,6 +62,7 @@ void tank_reader_close(struct tank_reader *reader)
 {
 	tank_reader_rest(reader);
 	tank_scan_free(&reader->scan);
+	tank_fetched_free(&reader->fetched);
 	free(reader->spans.items);
 	reader->spans = (struct tank_spans){ 0 };
 }
@@ -77,6 +84,7 @@ int tank_reader_seek(struct tank_reader *reader, int64_t offset, struct tank_err
 			" and ends before %" PRId64,
 			part->topic->name, part->number, offset, reader->start, reader->end);
 	jump(reader, offset);
+	reader->withdrawn = -1;
 	reader->span = 0;
 	reader->may_skip_expired = false;
 	return 0;
@@ -149,6 +157,7 @@ static int pass_expired(struct tank_reader *reader, int64_t start, struct tank_e
 	int64_t first = TANK_MAX(reader->offset, part->format->first_offset);
 
 	reader->start = start;
+	reader->local_start = TANK_MAX(reader->local_start, start);
 	jump(reader, start);
 	if (reader->may_skip_expired || first >= start)
 		return GO_ON;
@@ -177,6 +186,13 @@ static int locate(struct tank_reader *reader, struct tank_err *err)
 	for (int tries = 0;; tries++) {
 		if (tries && tank_partition_list(part, err))
 			return -1;
+		/* With a bucket, a segment that is gone may only have been evicted. */
+		if (part->has_window && tank_reader_refresh(reader, err))
+			return -1;
+		if (reader->withdrawn >= 0 || tank_through_is_due(reader))
+			return GO_ON;
+		if (reader->offset < reader->start && reader->start < reader->local_start)
+			return pass_expired(reader, reader->start, err);
 		ptrdiff_t found = tank_partition_find(part, reader->offset);
 		if (found < 0 && tries)
 			return part->segments.count ?
@@ -329,7 +345,10 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 {
 	struct tank_hint hint;
 
-	if (enter_successor(reader, has_bad_bytes))
+	/* What follows a segment that was set aside is another writer's. */
+	if ((!reader->part.has_window ||
+	     tank_partition_holds(&reader->part, reader->segment.name, reader->fd)) &&
+	    enter_successor(reader, has_bad_bytes))
 		return GO_ON;
 	if (!tank_partition_holds(&reader->part, reader->segment.name, reader->fd))
 		tank_reader_rest(reader);
@@ -343,6 +362,8 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 	if (tank_reader_refresh(reader, err) ||
 	    (is_ahead_of_log(reader) && tank_reader_refresh(reader, err)))
 		return -1;
+	if (reader->withdrawn >= 0)
+		return GO_ON;
 	if (is_ahead_of_log(reader))
 		return start_over(reader, err);
 	if (reader->offset >= reader->end) {
@@ -364,14 +385,47 @@ static bool take_if_wanted(struct tank_reader *reader, const struct tank_batch *
 	return batch->max_timestamp >= reader->since;
 }
 
+static int fail_withdrawn(struct tank_reader *reader, struct tank_err *err)
+{
+	int64_t first = reader->withdrawn, last = reader->offset - 1;
+
+	jump(reader, first);
+	reader->withdrawn = -1;
+	return tank_fail_as(err, TANK_OUT_OF_RANGE,
+			    "%s/%d: another machine took over, and offsets %" PRId64 "-%" PRId64
+			    " were set aside after they were read",
+			    reader->part.topic->name, reader->part.number, first, last);
+}
+
+/* `resume` is where the bucket says that reading can go on. */
+static int pass_unfetched(struct tank_reader *reader, int64_t resume, struct tank_err *err)
+{
+	if (err->status == TANK_OUT_OF_RANGE)
+		return pass_expired(reader, resume, err);
+	reader->offset = TANK_MIN(resume, reader->stop);
+	return -1;
+}
+
 int tank_reader_next(struct tank_reader *reader, struct tank_batch *out, struct tank_err *err)
 {
 	for (int step = GO_ON;;) {
 		if (step != GO_ON)
 			return step;
+		if (reader->withdrawn >= 0)
+			return fail_withdrawn(reader, err);
 		pass_unwanted_spans(reader);
 		if (reader->offset >= reader->stop)
 			return 0;
+		reader->is_fetched = tank_through_is_due(reader);
+		if (reader->is_fetched) {
+			int64_t resume;
+			int found = tank_through_next(reader, out, &resume, err);
+
+			if (found > 0 && take_if_wanted(reader, out))
+				return 1;
+			step = found < 0 ? pass_unfetched(reader, resume, err) : GO_ON;
+			continue;
+		}
 		if (reader->fd < 0) {
 			step = locate(reader, err);
 			continue;
@@ -394,6 +448,8 @@ int tank_reader_place_failure(const struct tank_reader *reader, const struct tan
 
 	if (err->status != TANK_DAMAGED)
 		return -1;
+	if (reader->is_fetched)
+		return tank_fetched_fail(&reader->fetched, batch, cause.msg, err);
 	return tank_partition_fail_damaged(&reader->part, reader->segment.name, at, batch->last + 1,
 					   cause.msg, err);
 }

@@ -6,6 +6,7 @@
 #ifndef TANK_LOG_READER_H
 #define TANK_LOG_READER_H
 
+#include "log/fetched.h"
 #include "log/spans.h"
 
 struct tank_reader {
@@ -24,6 +25,13 @@ struct tank_reader {
 	int64_t since, until;
 	struct tank_spans spans;
 	size_t span;
+
+	/* With a bucket. The offsets from `start` up to `local_start` are fetched from it. */
+	int64_t local_start;
+	struct tank_fetched fetched;
+	bool is_fetched; /* the last batch was */
+	int64_t cuts;
+	int64_t withdrawn; /* what was read from this offset on has been set aside; or -1 */
 
 	int fd;
 	struct tank_segment segment;

@@ -7,6 +7,7 @@
 #include "base/stop.h"
 #include "base/units.h"
 #include "log/cleaner.h"
+#include "log/evict.h"
 #include "log/leftovers.h"
 #include "log/overlaps.h"
 #include "log/producers.h"
@@ -16,6 +17,7 @@
 struct expiry {
 	struct tank_upkeep *upkeep;
 	const struct tank_retention *retention;
+	const struct tank_eviction *eviction;
 	struct tank_unread unread;
 	int64_t count, bytes; /* of the closed segments that are left */
 };
@@ -68,6 +70,7 @@ static struct tank_step judge(struct expiry *expiry, size_t index)
 	struct tank_step step = { .segment = &upkeep->closed.items[index] };
 
 	apply_limits(expiry, &step);
+	tank_eviction_judge(expiry->eviction, upkeep, expiry->bytes, &step);
 	if (step.action == TANK_KEEP)
 		return step;
 	step.unread_count = tank_unread_below(&expiry->unread, step.segment->next);
@@ -101,6 +104,8 @@ static int load_groups(struct expiry *expiry, struct tank_err *err)
 	const struct tank_upkeep *upkeep = expiry->upkeep;
 	bool keep_unread = expiry->retention->keep_unread;
 
+	if (expiry->eviction->has_bucket)
+		return 0; /* a group reads on through the bucket */
 	if ((!keep_unread && !upkeep->options.on_step) || !count_expired(expiry) ||
 	    tank_unread_load(upkeep->part, &expiry->unread, err) == 0)
 		return 0;
@@ -146,6 +151,8 @@ static int remove_expired(struct expiry *expiry, size_t count, struct tank_err *
 		      tank_producers_preserve(upkeep->part, step.segment->next, err)) ||
 		     tank_upkeep_remove(upkeep, step.segment, err)))
 			return -1;
+		if (step.action == TANK_REMOVE && expiry->eviction->has_bucket)
+			step.action = TANK_EVICT;
 		tank_upkeep_report(upkeep, &step);
 	}
 	tank_upkeep_tell_active(upkeep);
@@ -158,14 +165,19 @@ static int remove_expired(struct expiry *expiry, size_t count, struct tank_err *
 }
 
 static int expire(struct tank_upkeep *upkeep, const struct tank_retention *retention,
-		  struct tank_err *err)
+		  const struct tank_eviction *eviction, struct tank_err *err)
 {
-	struct expiry expiry = { .upkeep = upkeep, .retention = retention };
-	int failed =
-		load_groups(&expiry, err) || remove_expired(&expiry, count_expired(&expiry), err);
+	struct expiry expiry = { .upkeep = upkeep, .retention = retention, .eviction = eviction };
+	int failed = load_groups(&expiry, err);
+	size_t count = failed ? 0 : count_expired(&expiry);
 
+	failed = failed || remove_expired(&expiry, count, err);
 	tank_unread_free(&expiry.unread);
-	return -failed;
+	if (failed)
+		return -1;
+	const struct tank_extent *first =
+		count < upkeep->closed.count ? &upkeep->closed.items[count] : &upkeep->active;
+	return tank_eviction_expire(eviction, upkeep, retention, first->file.base, err);
 }
 
 /* Leftovers would count twice toward the limits, and outlive the segment that replaced them. */
@@ -189,6 +201,7 @@ static int roll(struct tank_upkeep *upkeep, int64_t before_offset, struct tank_e
 int tank_retain(struct tank_upkeep *upkeep, const struct tank_retention *retention,
 		struct tank_err *err)
 {
+	struct tank_eviction eviction;
 	struct tank_err deferred;
 
 	if (retention->before_offset > upkeep->active.next)
@@ -196,10 +209,13 @@ int tank_retain(struct tank_upkeep *upkeep, const struct tank_retention *retenti
 			err, TANK_OUT_OF_RANGE,
 			"%s: offset %" PRId64 " is past the log, which ends before %" PRId64,
 			upkeep->part->dir.path, retention->before_offset, upkeep->active.next);
+	if (tank_eviction_load(&eviction, upkeep, err))
+		return -1;
 	/* These two need space, and a full disk is just when the removals must go ahead. */
-	int roll_rc = roll(upkeep, retention->before_offset, &deferred);
+	int roll_rc = roll(upkeep, retention->before_offset, &deferred) ||
+		      tank_eviction_roll(&eviction, upkeep, &deferred);
 	int clear_rc = clear_leftovers(upkeep, roll_rc ? err : &deferred);
-	if (expire(upkeep, retention, err))
+	if (expire(upkeep, retention, &eviction, err))
 		return -1;
 	if (!roll_rc && !clear_rc)
 		return 0;

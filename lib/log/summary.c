@@ -44,7 +44,9 @@ int tank_summarize_partition(struct tank_partition *part, struct tank_summary *o
 
 	if (tank_tail_find(part, &tail, err))
 		return -1;
-	*out = (struct tank_summary){ .start = tail.start, .end = tail.end };
+	*out = (struct tank_summary){ .start = tail.start,
+				      .end = tail.end,
+				      .local_start = tail.local_start };
 	for (size_t i = 0; i < part->segments.count; i++) {
 		int found = tank_summarize_segment(part, i, tail.end, &segment, err);
 

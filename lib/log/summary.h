@@ -5,7 +5,8 @@
 #include "log/tail.h"
 
 struct tank_summary {
-	int64_t start, end; /* end is the next offset */
+	int64_t start, end;  /* end is the next offset */
+	int64_t local_start; /* of a partition; only its bucket has the offsets before */
 	int64_t bytes, segments;
 	int64_t appended;		  /* when it was last written to; 0 for never */
 	const struct tank_format *format; /* NULL with no segment */

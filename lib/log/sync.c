@@ -105,13 +105,14 @@ int tank_sync_written(struct tank_partition *part, const struct tank_written *wr
 	if (hint_fd < 0 ? err->code == ENOENT : tank_hint_lock_sync(part, hint_fd, err) == 0)
 		rc = sync_locked(part, hint_fd, written, err);
 	tank_file_close(&hint_fd); /* which lets go of the lock */
-	return rc;
+	return rc ? -1 : tank_window_commit(part, written->end.offset, written->ack, err);
 }
 
 static int sync_tail(struct tank_partition *part, const struct tank_tail *tail,
 		     struct tank_err *err)
 {
-	struct tank_written written = { part->format, tail->segment, tail->end, { 0, tail->end } };
+	struct tank_written written = { part->format, tail->segment, tail->end,
+					.end.offset = tail->end };
 
 	if (tail->has_hint && tank_sync_written(part, &written, err) == 0)
 		return 0;
@@ -142,4 +143,21 @@ int tank_sync_through(const struct tank_topic *topic, int partition, int64_t nex
 		*synced = TANK_MAX(tail.end, next);
 	tank_partition_close(&part);
 	return rc;
+}
+
+int tank_sync_found(const struct tank_topic *topic, int partition, int64_t next,
+		    struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	struct tank_config config;
+	struct tank_ack ack;
+	int64_t synced;
+	int failed = tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &config, NULL, err) ||
+		     tank_partition_config(&part, &config, TANK_IGNORE_UNKNOWN, &config, err) ||
+		     tank_window_ack(&part, &config, &ack, err) ||
+		     tank_sync_through(topic, partition, next, &synced, err) ||
+		     tank_window_commit(&part, next, ack, err);
+
+	tank_partition_close(&part);
+	return -failed;
 }

@@ -11,6 +11,7 @@
 #define TANK_LOG_SYNC_H
 
 #include "log/hint.h"
+#include "log/window.h"
 
 /* What one writer has written to a partition since it last synced. */
 struct tank_written {
@@ -18,9 +19,13 @@ struct tank_written {
 	struct tank_segment segment; /* the last that it wrote to */
 	int64_t first;
 	struct tank_place end;
+	struct tank_ack ack; /* set whenever the appender is locked with nothing unsynced */
 };
 
-/* Needs no lock held, and may run on another thread with a handle of its own. */
+/*
+ * Needs no lock held, and may run on another thread with a handle of its own. With remote.ack it
+ * also waits for the bucket, and the writers' lock must then not be held.
+ */
 int tank_sync_written(struct tank_partition *part, const struct tank_written *written,
 		      struct tank_err *err);
 /*
@@ -29,6 +34,9 @@ int tank_sync_written(struct tank_partition *part, const struct tank_written *wr
  */
 int tank_sync_through(const struct tank_topic *topic, int partition, int64_t next, int64_t *synced,
 		      struct tank_err *err);
+/* The same, for a writer that has found its own records there: it also heeds remote.ack. */
+int tank_sync_found(const struct tank_topic *topic, int partition, int64_t next,
+		    struct tank_err *err);
 
 /* Syncs up to hint->end and moves hint->mark there. The caller holds the sync lock. */
 int tank_sync_segment(const struct tank_partition *part, int fd, int hint_fd,

@@ -4,6 +4,8 @@
 
 #include "log/loose.h"
 
+#include "log/window.h"
+
 #define OPEN_TRIES 8
 
 bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end)
@@ -234,6 +236,19 @@ static void skip_known(const struct tank_partition *part, const struct tank_tail
 				tail->has_hint ? hint->mark.at.offset - 1 : INT64_MAX);
 }
 
+static int widen(const struct tank_partition *part, struct tank_tail *tail, struct tank_err *err)
+{
+	struct tank_window window;
+
+	if (tank_window_find(part, &window, err))
+		return -1;
+	tail->local_start = tail->start;
+	tail->start = tank_window_log_start(&window, tail->local_start);
+	tail->cuts = window.cuts - (window.is_cutting && tail->end > window.cut);
+	tail->cut = window.cut;
+	return 0;
+}
+
 int tank_tail_find(struct tank_partition *part, struct tank_tail *out, struct tank_err *err)
 {
 	struct tank_scan scan = { 0 };
@@ -253,5 +268,5 @@ int tank_tail_find(struct tank_partition *part, struct tank_tail *out, struct ta
 	tank_scan_free(&scan);
 	tank_file_close(&fd);
 	tank_file_close(&hint_fd);
-	return rc;
+	return rc ? -1 : widen(part, out, err);
 }

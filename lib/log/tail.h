@@ -29,6 +29,10 @@ struct tank_tail {
 	bool is_end_hidden;	 /* by damage; `end` is then a lower bound */
 	const char *problem;	 /* of the first damage, or NULL */
 	struct tank_place damage;
+
+	/* Set by tank_tail_find. Only a bucket has the offsets from `start` up to `local_start`. */
+	int64_t local_start;
+	int64_t cuts, cut; /* as in tank_window, of the records that are gone by now */
 };
 
 /* Lists the partition and finds its end, reading no more than the hint leaves in doubt. */

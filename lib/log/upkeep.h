@@ -23,6 +23,7 @@ enum tank_action {
 	TANK_KEEP,
 	TANK_ROLL,
 	TANK_REMOVE,
+	TANK_EVICT, /* removed from this disk; the bucket has it */
 	TANK_REWRITE,
 	TANK_MERGE, /* into the segment before it */
 };

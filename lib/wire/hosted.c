@@ -116,7 +116,8 @@ struct tank_written tank_hosted_take_unsynced(struct tank_hosted *hosted, int64_
 	return (struct tank_written){ .format = hosted->part.format,
 				      .segment = end->segment,
 				      .first = offset,
-				      .end = end->at };
+				      .end = end->at,
+				      .ack = hosted->appender.written.ack };
 }
 
 int tank_hosted_sync(const struct tank_hosted *hosted, const struct tank_written *written,

@@ -1,0 +1,8 @@
+/* tank-sync --helper: doing other commands' errands (log/helper.h). */
+#ifndef TANK_SYNC_HELPER_H
+#define TANK_SYNC_HELPER_H
+
+/* Returns the exit status, once the other end has gone. */
+int sync_serve_errands(void);
+
+#endif

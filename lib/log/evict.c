@@ -1,0 +1,111 @@
+#include "log/evict.h"
+
+#include <stdio.h>
+
+#include "base/units.h"
+#include "log/helper.h"
+#include "log/unread.h"
+
+#define DECIDE(step, verdict, ...) \
+	((step)->action = (verdict), snprintf((step)->reason, sizeof(step)->reason, __VA_ARGS__))
+
+int tank_eviction_load(struct tank_eviction *eviction, const struct tank_upkeep *upkeep,
+		       struct tank_err *err)
+{
+	*eviction = (struct tank_eviction){ tank_window_is_wanted(upkeep->part, &upkeep->config),
+					    { 0 } };
+	if (eviction->has_bucket && tank_window_load(upkeep->part, &eviction->window, err) < 0)
+		return -1;
+	/* What another bucket has committed says nothing of this one. */
+	if (eviction->window.location != upkeep->config.values[TANK_REMOTE_URL])
+		eviction->window = (struct tank_window){ 0 };
+	return 0;
+}
+
+int tank_eviction_roll(const struct tank_eviction *eviction, struct tank_upkeep *upkeep,
+		       struct tank_err *err)
+{
+	int64_t max_bytes = upkeep->config.values[TANK_LOCAL_RETENTION_BYTES];
+	int64_t max_age = upkeep->config.values[TANK_LOCAL_RETENTION_MS];
+
+	if (!eviction->has_bucket || upkeep->has_rolled)
+		return 0;
+	if (max_bytes && upkeep->active.size > max_bytes)
+		return tank_upkeep_roll(upkeep, "it is over local.retention.bytes", err);
+	return max_age ? tank_upkeep_roll_if_due(upkeep, max_age, err) : 0;
+}
+
+void tank_eviction_judge(const struct tank_eviction *eviction, const struct tank_upkeep *upkeep,
+			 int64_t bytes, struct tank_step *step)
+{
+	int64_t max_bytes = upkeep->config.values[TANK_LOCAL_RETENTION_BYTES];
+	int64_t max_age = upkeep->config.values[TANK_LOCAL_RETENTION_MS];
+	int64_t age = upkeep->options.now - step->segment->appended;
+
+	if (!eviction->has_bucket)
+		return;
+	bytes += upkeep->active.size;
+	if (max_age && age > max_age)
+		DECIDE(step, TANK_REMOVE, "last append %s ago; the local limit is %s",
+		       tank_label_duration(age).text, tank_label_duration(max_age).text);
+	else if (max_bytes && bytes > max_bytes)
+		DECIDE(step, TANK_REMOVE, "%s on this disk; the local limit is %s",
+		       tank_label_size(bytes).text, tank_label_size(max_bytes).text);
+	else if (step->segment->next <= eviction->window.start)
+		DECIDE(step, TANK_REMOVE, "it has expired from the bucket");
+	if (step->action == TANK_REMOVE && step->segment->next > eviction->window.committed)
+		DECIDE(step, TANK_KEEP, "over a limit, but not in the bucket yet");
+}
+
+static int stop_at_unread(const struct tank_partition *part, int64_t *offset, struct tank_err *err)
+{
+	struct tank_unread unread;
+	int rc = tank_unread_load(part, &unread, err);
+
+	for (size_t i = 0; rc == 0 && i < unread.groups.count; i++)
+		*offset = TANK_MIN(*offset, unread.positions[i]);
+	tank_unread_free(&unread);
+	return rc;
+}
+
+int tank_eviction_expire(const struct tank_eviction *eviction, struct tank_upkeep *upkeep,
+			 const struct tank_retention *retention, int64_t local_start,
+			 struct tank_err *err)
+{
+	const int64_t *limits = upkeep->config.values;
+	struct tank_errand errand = {
+		.kind = TANK_EXPIRE,
+		.offset = local_start,
+		.expiry = { .max_age = limits[TANK_RETENTION_MS],
+			    .max_bytes = limits[TANK_RETENTION_BYTES],
+			    .max_segments = limits[TANK_RETENTION_SEGMENTS],
+			    .before_offset = retention->before_offset,
+			    .now = upkeep->options.now,
+			    .active_base = upkeep->active.file.base,
+			    .active_bytes = upkeep->active.size,
+			    .is_dry = upkeep->options.is_dry },
+	};
+	const struct tank_expiry *expiry = &errand.expiry;
+	struct tank_outcome outcome;
+
+	if (!eviction->window.is_owner || !local_start ||
+	    !(expiry->max_age || expiry->max_bytes || expiry->max_segments ||
+	      expiry->before_offset))
+		return 0;
+	if (retention->keep_unread && stop_at_unread(upkeep->part, &errand.offset, err))
+		return -1;
+	/* A sync takes its own lock and then this one, so we must not wait for it the other way. */
+	tank_file_close(&upkeep->lock);
+	if (tank_helper_ask(upkeep->part->topic, upkeep->part->number, &errand, &outcome, NULL,
+			    err))
+		return -1;
+	if (outcome.next > outcome.first) {
+		struct tank_extent expired = { { .base = outcome.first, .name = "(bucket)" },
+					       .next = outcome.next,
+					       .size = outcome.expired_bytes };
+
+		upkeep->has_expired |= !upkeep->options.is_dry;
+		tank_upkeep_tell(upkeep, &expired, TANK_REMOVE, "in the bucket, and over a limit");
+	}
+	return 0;
+}

@@ -1,0 +1,30 @@
+/*
+ * Retention for a partition that has a bucket. Removing a segment here only evicts it, and is
+ * allowed once the bucket has committed it. Records expire when the owner takes them from there.
+ */
+#ifndef TANK_LOG_EVICT_H
+#define TANK_LOG_EVICT_H
+
+#include "log/retain.h"
+#include "log/window.h"
+
+/* Zeroed is a partition with no bucket. */
+struct tank_eviction {
+	bool has_bucket;
+	struct tank_window window;
+};
+
+int tank_eviction_load(struct tank_eviction *eviction, const struct tank_upkeep *upkeep,
+		       struct tank_err *err);
+/* Closes the active segment if it is over a local limit by itself. */
+int tank_eviction_roll(const struct tank_eviction *eviction, struct tank_upkeep *upkeep,
+		       struct tank_err *err);
+/* Amends what the log's limits made of a segment. `bytes` are the closed ones' from it on. */
+void tank_eviction_judge(const struct tank_eviction *eviction, const struct tank_upkeep *upkeep,
+			 int64_t bytes, struct tank_step *step);
+/* Applies the log's limits to the bucket below `local_start`. Gives up the maintenance lock. */
+int tank_eviction_expire(const struct tank_eviction *eviction, struct tank_upkeep *upkeep,
+			 const struct tank_retention *retention, int64_t local_start,
+			 struct tank_err *err);
+
+#endif

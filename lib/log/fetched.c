@@ -1,0 +1,60 @@
+#include "log/fetched.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void tank_fetched_free(struct tank_fetched *fetched)
+{
+	tank_buf_free(&fetched->batches);
+	free(fetched->object);
+	*fetched = (struct tank_fetched){ 0 };
+}
+
+int tank_fetched_start(struct tank_fetched *fetched, const char *object, int64_t position,
+		       int64_t first, struct tank_err *err)
+{
+	free(fetched->object);
+	fetched->object = strdup(object);
+	fetched->taken = fetched->object ? 0 : fetched->batches.len;
+	fetched->next = first;
+	fetched->position = position;
+	return fetched->object ? 0 : tank_fail_memory(err);
+}
+
+int tank_object_fail_damaged(const char *object, int64_t position, int64_t first, int64_t next,
+			     const char *problem, struct tank_err *err)
+{
+	return tank_fail_as(err, TANK_DAMAGED,
+			    "%s: damaged at byte %" PRId64 ": %s; offsets %" PRId64 "-%" PRId64
+			    " cannot be read",
+			    object, position, problem, first, next - 1);
+}
+
+int tank_fetched_fail(const struct tank_fetched *fetched, const struct tank_batch *batch,
+		      const char *problem, struct tank_err *err)
+{
+	int64_t position = fetched->position + (int64_t)(fetched->taken - batch->size);
+
+	return tank_object_fail_damaged(fetched->object, position, batch->first, batch->last + 1,
+					problem, err);
+}
+
+int tank_fetched_next(struct tank_fetched *fetched, struct tank_batch *out, struct tank_err *err)
+{
+	if (fetched->taken >= fetched->batches.len)
+		return 0;
+	struct tank_bytes rest = { fetched->batches.data + fetched->taken,
+				   fetched->batches.len - fetched->taken };
+	/* Whoever cut the run has framed it already. */
+	if (tank_kafka_format.frame(rest, fetched->next, out) || out->size > rest.len ||
+	    out->complete) {
+		fetched->taken = fetched->batches.len;
+		return tank_fail(err, 0, "%s: changed while it was being read", fetched->object);
+	}
+	fetched->taken += out->size;
+	fetched->next = out->last + 1;
+	if (out->sum(0, rest.data + out->checked_from, out->size - out->checked_from) !=
+	    out->checksum)
+		return tank_fetched_fail(fetched, out, tank_wrong_checksum, err);
+	return 1;
+}

@@ -1,0 +1,185 @@
+#include "log/helper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/stop.h"
+
+/* How long a stop request waits for an errand that is under way. */
+#define STOP_GRACE_MS 3000
+
+/* One for reading and one for the rest, so that neither waits for the other. */
+static struct helper {
+	pthread_mutex_t mutex;
+	pid_t pid; /* 0 until it is started */
+	int fd;
+} helpers[] = { { .mutex = PTHREAD_MUTEX_INITIALIZER }, { .mutex = PTHREAD_MUTEX_INITIALIZER } };
+
+int tank_helper_send(int fd, const void *data, size_t len)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t put = send(fd, (const char *)data + done, len - done, MSG_NOSIGNAL);
+
+		if (put < 0 && errno != EINTR)
+			return -1;
+		done += put > 0 ? (size_t)put : 0;
+	}
+	return 0;
+}
+
+int tank_helper_receive(int fd, void *data, size_t len)
+{
+	for (size_t done = 0; done < len;) {
+		ssize_t got = recv(fd, (char *)data + done, len - done, MSG_WAITALL);
+
+		if (!got)
+			errno = EPIPE;
+		if (got <= 0 && errno != EINTR)
+			return -1;
+		done += got > 0 ? (size_t)got : 0;
+	}
+	return 0;
+}
+
+/* The one beside this program is of the same release, whatever cron's PATH is. */
+static void find_program(char path[PATH_MAX])
+{
+	ssize_t len = readlink("/proc/self/exe", path, PATH_MAX - sizeof TANK_HELPER_NAME);
+	char *slash = len > 0 ? memrchr(path, '/', (size_t)len) : NULL;
+
+	if (slash)
+		memcpy(slash + 1, TANK_HELPER_NAME, sizeof TANK_HELPER_NAME);
+	if (!slash || access(path, X_OK))
+		memcpy(path, TANK_HELPER_NAME, sizeof TANK_HELPER_NAME);
+}
+
+/* Returns an errno value. */
+static int spawn(int fd, pid_t *pid)
+{
+	char program[PATH_MAX], option[] = "--helper";
+	char *argv[] = { program, option, NULL };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t none;
+
+	find_program(program);
+	sigemptyset(&none);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, fd, STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, fd, STDOUT_FILENO);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	/* In a group of its own it outlives a Ctrl-C, to commit what its parent had in hand. */
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+	int code = posix_spawnp(pid, program, &actions, &attributes, argv, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return code;
+}
+
+static int start(struct helper *helper, struct tank_err *err)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return tank_fail(err, errno, "run " TANK_HELPER_NAME);
+	int code = spawn(ends[1], &helper->pid);
+	close(ends[1]);
+	helper->fd = ends[0];
+	if (!code)
+		return 0;
+	helper->pid = 0;
+	close(ends[0]);
+	return tank_fail(err, 0, "its bucket is reached through " TANK_HELPER_NAME ": run: %s",
+			 strerror(code));
+}
+
+/* It ends when its socket does, unless it is stuck behind a lock. */
+static void dismiss(struct helper *helper)
+{
+	close(helper->fd);
+	if (waitpid(helper->pid, NULL, WNOHANG) == 0 && kill(helper->pid, SIGKILL) == 0)
+		waitpid(helper->pid, NULL, 0);
+	helper->pid = 0;
+}
+
+static int await_outcome(int fd)
+{
+	struct pollfd reply = { .fd = fd, .events = POLLIN };
+
+	/* With a time-out, since a signal wakes only the main thread. */
+	while (!reply.revents && !tank_stop_signal())
+		if (tank_stop_poll(&reply, 1, 250) < 0)
+			return -1;
+	if (reply.revents || poll(&reply, 1, STOP_GRACE_MS) > 0)
+		return 0;
+	errno = EINTR;
+	return -1;
+}
+
+static int exchange(int fd, const struct tank_errand_message *message, struct tank_outcome *out,
+		    struct tank_buf *batches)
+{
+	if (tank_helper_send(fd, message, sizeof *message) || await_outcome(fd) ||
+	    tank_helper_receive(fd, out, sizeof *out))
+		return -1;
+	if (!batches)
+		return 0;
+	batches->len = 0;
+	uint8_t *room = tank_buf_room(batches, (size_t)out->len);
+	if (!room || tank_helper_receive(fd, room, (size_t)out->len))
+		return -1;
+	batches->len = (size_t)out->len;
+	return 0;
+}
+
+static int ask_locked(struct helper *helper, const struct tank_errand_message *message,
+		      struct tank_outcome *out, struct tank_buf *batches, struct tank_err *err)
+{
+	struct pollfd hangup = { .fd = helper->fd };
+
+	if (helper->pid && poll(&hangup, 1, 0) > 0)
+		dismiss(helper); /* someone ended it since the last errand */
+	if (!helper->pid && start(helper, err))
+		return -1;
+	if (exchange(helper->fd, message, out, batches) == 0)
+		return 0;
+	int code = errno;
+	dismiss(helper);
+	if (code == EPIPE || code == ECONNRESET)
+		return tank_fail(err, 0, TANK_HELPER_NAME " ended without an answer");
+	return tank_fail(err, code, "wait for " TANK_HELPER_NAME);
+}
+
+int tank_helper_ask(const struct tank_topic *topic, int partition, const struct tank_errand *errand,
+		    struct tank_outcome *out, struct tank_buf *batches, struct tank_err *err)
+{
+	struct helper *helper = &helpers[errand->kind != TANK_FETCH];
+	struct tank_errand_message message = {
+		.release = TANK_HELPER_RELEASE,
+		.errand = *errand,
+		.partition = partition,
+		.inode = (int64_t)topic->inode,
+	};
+
+	snprintf(message.topic, sizeof message.topic, "%s", topic->name);
+	snprintf(message.root, sizeof message.root, "%s", topic->root->path);
+	pthread_mutex_lock(&helper->mutex);
+	int rc = ask_locked(helper, &message, out, batches, err);
+	pthread_mutex_unlock(&helper->mutex);
+	if (rc) {
+		*out = (struct tank_outcome){ 0 };
+		return tank_fail_in(err, "%s", topic->name);
+	}
+	if (out->failure.status == TANK_OK)
+		return 0;
+	*err = out->failure;
+	return -1;
+}

@@ -1,0 +1,64 @@
+/*
+ * Reaching a bucket without linking what that takes: the first errand starts `tank-sync --helper`,
+ * which serves this process over a socket until it exits. Both ends are of one release, so the
+ * messages are these structs as they are in memory.
+ */
+#ifndef TANK_LOG_HELPER_H
+#define TANK_LOG_HELPER_H
+
+#include <limits.h>
+
+#include "log/topic.h"
+
+#define TANK_HELPER_NAME "tank-sync"
+#define TANK_HELPER_RELEASE TANK_VERSION "/1"
+
+enum tank_errand_kind {
+	TANK_FETCH,  /* batches from `offset` on */
+	TANK_PUSH,   /* push, so that all below `offset` is committed */
+	TANK_EXPIRE, /* apply the limits to the objects below `offset` */
+	TANK_ERASE,  /* remove the topic from the bucket */
+};
+
+/* 0 is no limit. The active segment counts toward none. */
+struct tank_expiry {
+	int64_t max_age, max_bytes, max_segments, before_offset;
+	int64_t now;
+	int64_t active_base, active_bytes;
+	int64_t is_dry;
+};
+
+struct tank_errand {
+	int64_t kind;
+	int64_t offset;
+	/* A fetch may leave out batches before `since`, and ends after about `most` bytes. */
+	int64_t stop, since, most;
+	struct tank_expiry expiry;
+};
+
+struct tank_errand_message {
+	char release[24];
+	struct tank_errand errand;
+	int64_t partition, inode;
+	char topic[TANK_TOPIC_NAME_MAX + 7], root[PATH_MAX];
+};
+
+/* `len` bytes of batches follow it. */
+struct tank_outcome {
+	struct tank_err failure; /* TANK_OK for none */
+	/* The offsets that were fetched or expired. After a failure, `next` is where to go on. */
+	int64_t first, next;
+	int64_t position, len; /* of the batches in their object */
+	int64_t expired_bytes;
+	char object[1024]; /* its URL */
+};
+
+/* Any thread may call it. A fetch replaces the contents of *batches. */
+int tank_helper_ask(const struct tank_topic *topic, int partition, const struct tank_errand *errand,
+		    struct tank_outcome *out, struct tank_buf *batches, struct tank_err *err);
+
+/* For both ends. They set errno, to EPIPE when the other has gone. */
+int tank_helper_send(int fd, const void *data, size_t len);
+int tank_helper_receive(int fd, void *data, size_t len);
+
+#endif

@@ -1,0 +1,51 @@
+#include "log/through.h"
+
+#include "log/helper.h"
+
+/* Small enough to be in the processor's cache still when it is decoded. */
+#define RUN_BYTES (256 * TANK_KIB)
+
+static int fetch(struct tank_reader *reader, int64_t *resume, struct tank_err *err)
+{
+	size_t lookahead = reader->scan.max_lookahead;
+	struct tank_fetched *fetched = &reader->fetched;
+	struct tank_errand errand = {
+		.kind = TANK_FETCH,
+		.offset = reader->offset,
+		.stop = TANK_MIN(reader->stop, reader->local_start),
+		.since = reader->since,
+		.most = (int64_t)(lookahead ? TANK_MIN(lookahead, RUN_BYTES) : RUN_BYTES),
+	};
+	struct tank_outcome outcome;
+
+	fetched->batches.len = fetched->taken = 0;
+	int rc = tank_helper_ask(reader->part.topic, reader->part.number, &errand, &outcome,
+				 &fetched->batches, err);
+	*resume = outcome.len ? outcome.first : outcome.next;
+	return rc ? -1 :
+		    tank_fetched_start(fetched, outcome.object, outcome.position, *resume, err);
+}
+
+static int64_t within_reach(const struct tank_reader *reader, int64_t offset)
+{
+	return TANK_MAX(reader->offset, TANK_MIN(offset, reader->local_start));
+}
+
+int tank_through_next(struct tank_reader *reader, struct tank_batch *out, int64_t *resume,
+		      struct tank_err *err)
+{
+	struct tank_fetched *fetched = &reader->fetched;
+	int rc = 0;
+
+	if (fetched->next != reader->offset || fetched->taken == fetched->batches.len)
+		rc = fetch(reader, resume, err);
+	if (rc == 0) {
+		reader->may_skip_expired = false;
+		reader->offset = TANK_MIN(within_reach(reader, fetched->next), reader->stop);
+		if (reader->offset < TANK_MIN(reader->stop, reader->local_start))
+			rc = tank_fetched_next(fetched, out, err);
+		*resume = fetched->next;
+	}
+	*resume = within_reach(reader, *resume);
+	return rc;
+}

@@ -1,0 +1,180 @@
+#include "log/window.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/state.h"
+#include "log/helper.h"
+
+#define FIELD(member) offsetof(struct tank_window, member)
+
+static const struct tank_state_kind kind = { "TKRW", 1 };
+
+static const size_t numbers[] = {
+	FIELD(location), FIELD(start),	FIELD(committed),  FIELD(is_owner),
+	FIELD(claim),	 FIELD(serial), FIELD(epoch),	   FIELD(site),
+	FIELD(cuts),	 FIELD(cut),	FIELD(is_cutting),
+};
+
+static bool decode(struct tank_fields *fields, struct tank_window *out)
+{
+	for (size_t i = 0; i < TANK_COUNT(numbers); i++) {
+		int64_t value = tank_fields_take(fields);
+
+		memcpy((char *)out + numbers[i], &value, sizeof value);
+	}
+	struct tank_bytes owner = tank_fields_take_bytes(fields);
+	memcpy(out->owner, owner.data, TANK_MIN(owner.len, sizeof out->owner - 1));
+	return !fields->overrun && out->start >= 0 && out->committed >= 0 && out->cut >= 0;
+}
+
+int tank_window_load(const struct tank_partition *part, struct tank_window *out,
+		     struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int rc = tank_state_load(&part->dir, TANK_WINDOW_FILE, &kind, &buf, &fields, err);
+
+	*out = (struct tank_window){ 0 };
+	if (rc > 0 && !decode(&fields, out))
+		rc = tank_state_fail_damaged(&part->dir, TANK_WINDOW_FILE, err);
+	if (rc < 0 && err->status == TANK_DAMAGED)
+		tank_err_append(err, "; remove it, and tank-sync makes it anew");
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_window_save(const struct tank_partition *part, const struct tank_window *window,
+		     struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+
+	tank_state_begin(&buf, &kind);
+	for (size_t i = 0; i < TANK_COUNT(numbers); i++) {
+		int64_t value;
+
+		memcpy(&value, (const char *)window + numbers[i], sizeof value);
+		tank_state_add(&buf, value);
+	}
+	tank_state_add_bytes(&buf, tank_bytes_of(window->owner));
+	int rc = tank_state_save(&part->dir, TANK_WINDOW_FILE, &buf, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_window_find(const struct tank_partition *part, struct tank_window *out,
+		     struct tank_err *err)
+{
+	struct tank_config config;
+
+	*out = (struct tank_window){ 0 };
+	/* A config that cannot be read has not said that the bucket is given up. */
+	if (!part->has_window ||
+	    (tank_topic_config(part->topic, TANK_IGNORE_UNKNOWN, &config, NULL, err) == 0 &&
+	     !config.values[TANK_REMOTE_URL]))
+		return 0;
+	return tank_window_load(part, out, err) < 0 ? -1 : 0;
+}
+
+bool tank_window_is_wanted(const struct tank_partition *part, const struct tank_config *config)
+{
+	return config->values[TANK_REMOTE_URL] &&
+	       (!strchr(part->topic->name, '+') || tank_dir_has(&part->dir, TANK_WINDOW_FILE));
+}
+
+int tank_window_admit(const struct tank_partition *part, const struct tank_config *config,
+		      int64_t end, struct tank_err *err)
+{
+	const char *name = part->topic->name;
+	struct tank_window window;
+	int found = config->values[TANK_REMOTE_URL] ? tank_window_load(part, &window, err) : 0;
+
+	if (found <= 0 || (window.is_owner && end >= window.committed))
+		return found < 0 ? -1 : 0;
+	if (window.is_owner)
+		tank_fail(err, 0,
+			  "%s/%d: ends at offset %" PRId64 ", before its bucket does; run "
+			  "tank-sync --take-over %s",
+			  name, part->number, end, name);
+	else
+		tank_fail(err, 0,
+			  "%s/%d: is written by %s; to write here instead, run "
+			  "tank-sync --take-over %s",
+			  name, part->number, window.owner, name);
+	err->code = EROFS;
+	return -1;
+}
+
+int tank_window_ack(const struct tank_partition *part, const struct tank_config *config,
+		    struct tank_ack *out, struct tank_err *err)
+{
+	struct tank_window window;
+
+	*out = (struct tank_ack){ 0 };
+	if (!config->values[TANK_REMOTE_ACK] || !tank_window_is_wanted(part, config))
+		return 0;
+	if (tank_window_load(part, &window, err) < 0)
+		return -1;
+	*out = (struct tank_ack){ true, window.cuts };
+	return 0;
+}
+
+/* Records that were set aside leave their offsets to others, which the bucket may then commit. */
+static int judge_commit(const struct tank_partition *part, int64_t end, int64_t cuts,
+			struct tank_err *err)
+{
+	struct tank_window window;
+
+	if (tank_window_load(part, &window, err) < 0)
+		return -1;
+	if (window.cuts == cuts || (window.cuts == cuts + 1 && end <= window.cut))
+		return window.committed >= end;
+	tank_fail(err, 0,
+		  "%s/%d: was taken over before the bucket committed these records; they are set "
+		  "aside in a branch, which tank-ls lists",
+		  part->topic->name, part->number);
+	err->code = EROFS;
+	return -1;
+}
+
+int tank_window_commit(const struct tank_partition *part, int64_t end, struct tank_ack ack,
+		       struct tank_err *err)
+{
+	struct tank_errand errand = { .kind = TANK_PUSH, .offset = end };
+	struct tank_outcome outcome;
+	struct tank_err failure;
+	int verdict = ack.needs_commit ? judge_commit(part, end, ack.cuts, err) : 1;
+
+	if (verdict)
+		return verdict < 0 ? -1 : 0;
+	if (tank_helper_ask(part->topic, part->number, &errand, &outcome, NULL, &failure) == 0)
+		tank_fail(&failure, 0, "%s/%d: the bucket has not committed offset %" PRId64,
+			  part->topic->name, part->number, end - 1);
+	verdict = judge_commit(part, end, ack.cuts, err);
+	if (verdict)
+		return verdict < 0 ? -1 : 0;
+	*err = failure;
+	err->code = EHOSTUNREACH; /* whatever the cause, trying again may cure it */
+	tank_err_append(err, "; the records are on this machine, for a later tank-sync to push");
+	return -1;
+}
+
+int tank_window_check_config(const struct tank_config *config, struct tank_err *err)
+{
+	const int64_t *values = config->values;
+
+	if (!values[TANK_REMOTE_URL])
+		return 0;
+	if (config->origins[TANK_REMOTE_URL] == TANK_FROM_PARTITION)
+		return tank_fail_as(err, TANK_USAGE, "remote.url is for a whole topic");
+	if (values[TANK_CLEANUP_POLICY] & TANK_POLICY_COMPACT)
+		return tank_fail_as(err, TANK_USAGE,
+				    "a compacted topic (log.cleanup.policy) cannot have a "
+				    "remote.url: objects in a bucket are never rewritten");
+	if (tank_format_numbered(values[TANK_LOG_FORMAT]) != &tank_kafka_format)
+		return tank_fail_as(err, TANK_USAGE,
+				    "a topic in TANK's format (log.format) cannot have a "
+				    "remote.url: its batches have no checksum");
+	return 0;
+}

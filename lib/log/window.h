@@ -1,0 +1,71 @@
+/*
+ * A partition whose whole log is in a bucket is a window on that log, always at its newest end.
+ * Its .remote file is what this machine last learnt from the bucket: a sealed block
+ * (base/state.h), "TKRW" version 1, with the numbers below in their order and then the owner's
+ * name. Only tank-sync writes it.
+ */
+#ifndef TANK_LOG_WINDOW_H
+#define TANK_LOG_WINDOW_H
+
+#include "log/partition.h"
+
+#define TANK_OWNER_SIZE 256
+
+/* Zeroed is a partition that has not met its bucket. */
+struct tank_window {
+	int64_t location;  /* tank_location_id of the bucket */
+	int64_t start;	   /* of the log in the bucket */
+	int64_t committed; /* the bucket holds what is here below this offset */
+	int64_t is_owner;
+	int64_t claim; /* the head's, if this directory made it; negated once given up */
+	int64_t serial, epoch;
+	int64_t site; /* tells this directory from a copy of it, so that no two share an epoch */
+	/* How often records were set aside, and from which offset the last time. */
+	int64_t cuts, cut;
+	int64_t is_cutting; /* that is not finished */
+	char owner[TANK_OWNER_SIZE];
+};
+
+/* Returns 1, 0 with *out zeroed when there is no file, or -1. The directory is open. */
+int tank_window_load(const struct tank_partition *part, struct tank_window *out,
+		     struct tank_err *err);
+int tank_window_save(const struct tank_partition *part, const struct tank_window *window,
+		     struct tank_err *err);
+
+/* For a listed partition. It is zeroed, at no cost, unless the topic has a bucket. */
+int tank_window_find(const struct tank_partition *part, struct tank_window *out,
+		     struct tank_err *err);
+
+/* The first offset that can be read, here or through the bucket. */
+static inline int64_t tank_window_log_start(const struct tank_window *window, int64_t local_start)
+{
+	return window->location && local_start <= window->committed ?
+		       TANK_MIN(window->start, local_start) :
+		       local_start;
+}
+
+/* Whether the config puts this topic in a bucket. A branch gets there only by being pushed. */
+bool tank_window_is_wanted(const struct tank_partition *part, const struct tank_config *config);
+/*
+ * Refuses an append at `end` unless this machine may write; err->code is then EROFS. The caller
+ * holds the writers' lock.
+ */
+int tank_window_admit(const struct tank_partition *part, const struct tank_config *config,
+		      int64_t end, struct tank_err *err);
+
+/* Zeroed is for records that may be acknowledged once they are synced here. */
+struct tank_ack {
+	bool needs_commit;
+	int64_t cuts; /* before they were written */
+};
+
+/* What remote.ack asks of records that are about to be written. */
+int tank_window_ack(const struct tank_partition *part, const struct tank_config *config,
+		    struct tank_ack *out, struct tank_err *err);
+/* Returns once the synced records below `end` may be acknowledged. Hold no lock for it. */
+int tank_window_commit(const struct tank_partition *part, int64_t end, struct tank_ack ack,
+		       struct tank_err *err);
+/* Refuses a config that has a bucket together with what cannot be kept in one. */
+int tank_window_check_config(const struct tank_config *config, struct tank_err *err);
+
+#endif

@@ -1,0 +1,80 @@
+#include "remote/access.h"
+
+#include "remote/stored_config.h"
+
+static int refresh_again(struct tank_replica *replica, struct tank_err *err)
+{
+	replica->has_fresh_keys = false;
+	return tank_replica_refresh(replica, err);
+}
+
+int tank_allow(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err)
+{
+	struct tank_key_source source = tank_replica_keys(replica);
+
+	if (tank_replica_refresh(replica, err) || tank_replica_authorize(replica, err))
+		return -1;
+	const struct tank_pin *pin = tank_keyring_find(&replica->link.keys, key);
+	if (pin && pin->is_revoked)
+		return tank_fail(
+			err, 0,
+			"%s: %s was revoked, which is for good; that machine needs a new key",
+			replica->topic.name, key->text);
+	if (pin || replica->is_read_only)
+		return 0;
+	if (tank_key_grant(&source, &replica->session->identity, key, err))
+		return -1;
+	return refresh_again(replica, err);
+}
+
+/* Everyone would refuse such a head from then on. */
+static int refuse_if_signer(struct tank_replica *replica, const struct tank_hex *key,
+			    struct tank_err *err)
+{
+	struct tank_stored_config stored = { 0 };
+	struct tank_head head = { 0 };
+	int rc = tank_stored_config_peek(replica, &stored, err);
+
+	for (int number = 0; rc >= 0 && number < stored.partitions; number++) {
+		rc = tank_replica_peek_head(replica, number, &head, err);
+		if (rc > 0 && tank_is_same_key(&head.signer, key))
+			rc = tank_fail(err, 0,
+				       "%s/%d: is written by %s with that key; first run "
+				       "tank-sync --take-over %s",
+				       replica->topic.name, number, head.owner,
+				       replica->topic.name);
+	}
+	tank_head_free(&head);
+	tank_stored_config_free(&stored);
+	return rc < 0 ? -1 : 0;
+}
+
+int tank_revoke(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err)
+{
+	const struct tank_identity *identity = &replica->session->identity;
+	struct tank_key_source source = tank_replica_keys(replica);
+	const char *name = replica->topic.name;
+
+	if (tank_replica_refresh(replica, err) || tank_replica_authorize(replica, err))
+		return -1;
+	if (tank_is_same_key(key, &identity->key))
+		return tank_fail(err, 0, "%s: that is this machine's key; revoke it from another",
+				 name);
+	const struct tank_pin *pin = tank_keyring_find(&replica->link.keys, key);
+	if (!pin)
+		return tank_fail(err, 0,
+				 "%s: %s was never allowed; tank-sync --keys lists the keys", name,
+				 key->text);
+	bool is_new = !pin->is_revoked;
+	if (is_new && !replica->trusts_any_head && refuse_if_signer(replica, key, err))
+		return -1;
+	if (replica->is_read_only)
+		return 0;
+	if (!is_new) /* a run that was killed may have left the grant */
+		return tank_bucket_delete(&replica->bucket,
+					  tank_path_of_grant(source.ref, key->text).text, err);
+	if (tank_stored_config_sign_over(replica, key, err) ||
+	    tank_key_revoke(&source, identity, &replica->link.keys, key, err))
+		return -1;
+	return refresh_again(replica, err);
+}

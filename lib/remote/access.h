@@ -1,0 +1,11 @@
+/* Saying which machines may write a topic. The replica is attached. */
+#ifndef TANK_REMOTE_ACCESS_H
+#define TANK_REMOTE_ACCESS_H
+
+#include "remote/replica.h"
+
+int tank_allow(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err);
+/* Unless the replica trusts any head, it refuses while a head has that key's signature. */
+int tank_revoke(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err);
+
+#endif

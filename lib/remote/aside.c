@@ -1,0 +1,228 @@
+#include "remote/aside.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/lock.h"
+#include "log/appender.h"
+#include "log/group.h"
+#include "log/maintenance.h"
+#include "log/producers.h"
+#include "remote/pull.h"
+
+#define SCRATCH_NAME ".unpushed"
+
+int tank_aside_begin(struct tank_mirror *mirror, int64_t offset, struct tank_err *err)
+{
+	mirror->window.cuts++;
+	mirror->window.committed = mirror->window.cut = offset;
+	mirror->window.is_cutting = true;
+	return tank_mirror_save(mirror, err);
+}
+
+/* The same for a run that is repeated, and for the partitions that were taken over together. */
+static void name_branch(const struct tank_mirror *mirror, char out[TANK_TOPIC_NAME_MAX + 1])
+{
+	int64_t facts[] = { mirror->replica->link.log, llabs(mirror->window.claim),
+			    mirror->window.cuts, mirror->window.claim ? 0 : mirror->window.cut };
+	const char *topic = mirror->part.topic->name;
+
+	snprintf(out, TANK_TOPIC_NAME_MAX + 1, "%.*s+unpushed-%08" PRIx32,
+		 (int)TANK_MIN(strcspn(topic, "+"), 230), topic,
+		 tank_crc32c(0, facts, sizeof facts));
+}
+
+/* It gets the topic's permissions, by being made inside the topic and moved out. */
+static int make_branch(const struct tank_topic *topic, const char *name, struct tank_err *err)
+{
+	struct tank_dir dir = TANK_DIR_CLOSED;
+
+	if (tank_dir_has(topic->root, name))
+		return 0;
+	int rc = tank_dir_remove(&topic->dir, SCRATCH_NAME, err) ||
+		 tank_dir_ensure(&topic->dir, SCRATCH_NAME, &dir, err);
+	for (int number = 0; rc == 0 && number < topic->partitions; number++) {
+		char digits[16];
+
+		snprintf(digits, sizeof digits, "%d", number);
+		rc = tank_dir_make(&dir, digits, err);
+	}
+	rc = rc || tank_dir_sync(&dir, err);
+	tank_dir_close(&dir);
+	if (rc)
+		return -1;
+	if (renameat(topic->dir.fd, SCRATCH_NAME, topic->root->fd, name))
+		return tank_fail(err, errno, "%s/%s: create", topic->root->path, name);
+	return 0;
+}
+
+static int open_branch(struct tank_mirror *mirror, const char *name, struct tank_dir *out,
+		       struct tank_err *err)
+{
+	const struct tank_topic *topic = mirror->part.topic;
+	struct tank_dir branch = TANK_DIR_CLOSED;
+
+	if (tank_replica_lock_link(mirror->replica, err))
+		return -1;
+	int rc = make_branch(topic, name, err) || tank_dir_sync(topic->root, err) ||
+		 tank_dir_open(topic->root, name, &branch, err);
+	/* The topic may have grown since another partition made it. */
+	for (int number = 0; rc == 0 && number <= mirror->part.number; number++) {
+		char digits[16];
+
+		snprintf(digits, sizeof digits, "%d", number);
+		tank_dir_close(out);
+		rc = tank_dir_ensure(&branch, digits, out, err);
+	}
+	tank_dir_close(&branch);
+	tank_replica_unlock_link(mirror->replica);
+	return rc ? -1 : 0;
+}
+
+/* Where the first batch from `offset` on starts. Damage before that goes along with the rest. */
+static struct tank_place find_place(const struct tank_partition *part, int fd, int64_t base,
+				    int64_t offset)
+{
+	struct tank_scan scan = { 0 };
+	struct tank_batch batch;
+
+	tank_scan_start(&scan, part->format, fd, (struct tank_place){ 0, base });
+	tank_index_seek(&scan, &part->dir, base, offset);
+	struct tank_place place = scan.at;
+	while (tank_scan_next(&scan, &batch) == TANK_SCAN_BATCH && batch.last < offset)
+		place = scan.at;
+	tank_scan_free(&scan);
+	return place;
+}
+
+static int copy_segment(const struct tank_mirror *mirror, const struct tank_segment *segment,
+			const struct tank_dir *to, struct tank_err *err)
+{
+	const struct tank_partition *part = &mirror->part;
+	int rc = 0, copy = -1, fd = tank_file_open(&part->dir, segment->name, TANK_READ, err);
+	struct tank_segment named;
+
+	if (fd < 0)
+		return -1;
+	struct tank_place from = find_place(part, fd, segment->base, mirror->window.cut);
+	int64_t len = tank_file_size(fd) - from.position;
+	part->format->name_segment(from.offset, &named);
+	if (len > 0 && !tank_dir_has(to, named.name) &&
+	    (from.position || linkat(part->dir.fd, segment->name, to->fd, named.name, 0))) {
+		copy = tank_file_scratch(to, SCRATCH_NAME, err);
+		if (copy >= 0 &&
+		    (tank_file_copy(fd, from.position, copy, 0, len) || fdatasync(copy)))
+			rc = tank_fail(err, errno, "%s/%s: write", to->path, named.name);
+		else
+			rc = copy < 0 ? -1 : tank_file_rename(to, SCRATCH_NAME, named.name, err);
+	}
+	tank_file_close(&copy);
+	close(fd);
+	return rc;
+}
+
+/* Rolling mends and syncs the tail, and leaves only closed segments to copy. */
+static int close_tail(struct tank_mirror *mirror, int64_t *end, struct tank_err *err)
+{
+	struct tank_appender appender = tank_appender_of(&mirror->part, true);
+	int rc = tank_appender_lock(&appender, &mirror->config, err);
+
+	if (rc == 0) {
+		rc = tank_appender_roll(&appender, err);
+		*end = appender.active.hint.end.at.offset;
+		tank_appender_unlock(&appender);
+	}
+	tank_appender_close(&appender);
+	return rc ? -1 : tank_partition_list(&mirror->part, err);
+}
+
+static int move_records(struct tank_mirror *mirror, const char *name, struct tank_err *err)
+{
+	const struct tank_partition *part = &mirror->part;
+	struct tank_dir to = TANK_DIR_CLOSED;
+	int64_t cut = mirror->window.cut, end = 0;
+
+	if (close_tail(mirror, &end, err))
+		return -1;
+	if (end <= cut)
+		return 0;
+	int rc = open_branch(mirror, name, &to, err);
+	for (size_t i = 0; rc == 0 && i + 1 < part->segments.count; i++)
+		if (part->segments.items[i + 1].base > cut)
+			rc = copy_segment(mirror, &part->segments.items[i], &to, err);
+	rc = rc || tank_dir_sync(&to, err);
+	tank_dir_close(&to);
+	if (rc)
+		return -1;
+	tank_warn("%s/%d: is now written by %s; offsets %" PRId64 "-%" PRId64
+		  " were never pushed, and are set aside: tank-cat %s reads them",
+		  part->topic->name, part->number, mirror->window.owner, cut, end - 1, name);
+	return tank_slide(mirror, cut, err);
+}
+
+static int rewind_group(struct tank_mirror *mirror, const char *name, struct tank_err *err)
+{
+	struct tank_move move = { .partition = mirror->part.number,
+				  .offset = mirror->window.cut,
+				  .purged = TANK_PURGED_BY_NOW };
+	struct tank_group group;
+	int rc = tank_group_open(&group, mirror->part.topic, name, err);
+
+	/* One that is running may save a position past the cut until it notices and stops. */
+	rc = rc || tank_slot_lock(&group.slot, move.partition, 1, 0, err) ||
+	     tank_group_load(&group, err);
+	if (rc && err->status == TANK_BUSY)
+		tank_fail_as(err, TANK_BUSY,
+			     "%s/%d: group '%s' may have read records that are set aside; stop it, "
+			     "and sync again",
+			     mirror->part.topic->name, move.partition, name);
+	if (rc == 0 && tank_group_position(&group, move.partition).offset > move.offset) {
+		rc = tank_group_save(&group, &move, 1, err);
+		if (rc == 0)
+			tank_warn(
+				"%s/%d: group '%s' had read some of them, and is back at %" PRId64,
+				mirror->part.topic->name, move.partition, name, move.offset);
+	}
+	tank_group_close(&group);
+	return rc && err->status != TANK_DAMAGED ? -1 : 0;
+}
+
+static int rewind_groups(struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_names names = { 0 };
+	int rc = tank_group_names(mirror->part.topic, &names, err);
+
+	for (size_t i = 0; rc == 0 && i < names.count; i++)
+		rc = rewind_group(mirror, names.items[i], err);
+	tank_names_free(&names);
+	return rc;
+}
+
+/* Or a producer's retry of a batch that was set aside would be taken for a duplicate. */
+static int rewind_producers(const struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_producers producers = { 0 };
+	bool is_past = tank_producers_load(&producers, &mirror->part, err) > 0 &&
+		       producers.next > mirror->window.cut;
+
+	free(producers.items);
+	return is_past ? tank_dir_remove(&mirror->part.dir, TANK_PRODUCERS_FILE, err) : 0;
+}
+
+int tank_aside_finish(struct tank_mirror *mirror, struct tank_err *err)
+{
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	int lock = tank_maintenance_lock(&mirror->part, true, err);
+
+	name_branch(mirror, name);
+	int rc = lock < 0 || move_records(mirror, name, err) || rewind_producers(mirror, err);
+	tank_file_close(&lock);
+	if (rc || rewind_groups(mirror, err))
+		return -1;
+	mirror->window.is_cutting = false;
+	return tank_mirror_save(mirror, err);
+}

@@ -1,0 +1,15 @@
+/*
+ * Setting aside records that the bucket will never commit, because it has others at their offsets.
+ * They go to a branch, TOPIC+unpushed-XXXXXXXX, which is a local topic like any other.
+ */
+#ifndef TANK_REMOTE_ASIDE_H
+#define TANK_REMOTE_ASIDE_H
+
+#include "remote/mirror.h"
+
+/* Notes in the window that all from `offset` on is to go. Appends are being refused. */
+int tank_aside_begin(struct tank_mirror *mirror, int64_t offset, struct tank_err *err);
+/* Moves them, and takes the partition and its groups back. It can be killed and run again. */
+int tank_aside_finish(struct tank_mirror *mirror, struct tank_err *err);
+
+#endif

@@ -1,0 +1,240 @@
+#include "remote/catalog.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define PAGE_KEYS 100
+#define FACT(member) offsetof(struct tank_object_facts, member)
+
+static const struct {
+	const char *header;
+	size_t at;
+} facts_known[TANK_FACT_COUNT] = {
+	{ "x-amz-meta-max-time", FACT(totals.max_time) },
+	{ "x-amz-meta-bytes", FACT(totals.bytes) },
+	{ "x-amz-meta-segments", FACT(totals.segments) },
+	{ "x-amz-meta-appended", FACT(appended) },
+};
+
+void tank_facts_format(const struct tank_object_facts *facts, struct tank_fact_headers *out)
+{
+	for (size_t i = 0; i < TANK_FACT_COUNT; i++) {
+		int64_t value;
+
+		memcpy(&value, (const char *)facts + facts_known[i].at, sizeof value);
+		snprintf(out->values[i], sizeof out->values[i], "%" PRId64, value);
+		out->headers[i] =
+			(struct tank_http_header){ facts_known[i].header, out->values[i] };
+	}
+}
+
+bool tank_facts_parse(struct tank_bytes headers, struct tank_object_facts *out)
+{
+	for (size_t i = 0; i < TANK_FACT_COUNT; i++) {
+		int64_t value;
+
+		if (!tank_response_int(tank_response_header(headers, facts_known[i].header),
+				       &value))
+			return false;
+		memcpy((char *)out + facts_known[i].at, &value, sizeof value);
+	}
+	return out->totals.bytes >= 0 && out->totals.segments >= 0 && out->appended >= 0;
+}
+
+void tank_catalog_close(struct tank_catalog *catalog)
+{
+	struct tank_session *session = catalog->replica->session;
+
+	for (size_t i = 0; catalog->has_fetched && i < session->spools.count; i++)
+		if (session->spools.items[i]->catalog == catalog)
+			session->spools.items[i]->catalog = NULL;
+	session->catalogs -= catalog->has_fetched;
+	tank_head_free(&catalog->head);
+	free(catalog->page.items);
+	*catalog = (struct tank_catalog){ catalog->replica, .partition = catalog->partition };
+}
+
+int tank_catalog_load(struct tank_catalog *catalog, struct tank_err *err)
+{
+	struct tank_replica *replica = catalog->replica;
+	int found = tank_replica_load_head(replica, catalog->partition, &catalog->head, err);
+
+	catalog->page.count = 0;
+	catalog->page_from = catalog->page_to = 0;
+	catalog->has_floor = false;
+	if (found)
+		return found < 0 ? -1 : 0;
+	tank_fail_as(
+		err, TANK_DAMAGED,
+		"is missing: the topic's first push has not finished, or objects were deleted");
+	return tank_bucket_fail_in(&replica->bucket,
+				   tank_path_of_head(&replica->link.ref, catalog->partition).text,
+				   err);
+}
+
+struct paging {
+	struct tank_catalog *catalog;
+	size_t prefix_len;
+	struct tank_object_path last_key;
+	int64_t last_base;
+};
+
+/* A push that was killed leaves a shorter object with the same beginning. */
+static int add_entry(void *context, const struct tank_listed *listed, struct tank_err *err)
+{
+	struct paging *paging = context;
+	struct tank_catalog *catalog = paging->catalog;
+	struct tank_entry entry = { .size = listed->size };
+	struct tank_entry *slot =
+		catalog->page.count ? &catalog->page.items[catalog->page.count - 1] : NULL;
+
+	if (strcmp(listed->key, paging->last_key.text) <= 0) {
+		tank_fail(err, 0, "the store does not list keys in order");
+		return tank_bucket_fail_in(&catalog->replica->bucket, listed->key, err);
+	}
+	memcpy(paging->last_key.text, listed->key, sizeof listed->key);
+	if (!tank_object_parse(listed->key + paging->prefix_len, &entry.object))
+		return 0;
+	paging->last_base = entry.object.first;
+	if (!tank_head_counts(&catalog->head, &entry.object))
+		return 0;
+	if (!slot || slot->object.first != entry.object.first)
+		slot = tank_array_add(&catalog->page);
+	else if (slot->object.last > entry.object.last)
+		return 0;
+	if (!slot)
+		return tank_fail_memory(err);
+	*slot = entry;
+	return 0;
+}
+
+static int load_page(struct tank_catalog *catalog, int64_t from, struct tank_err *err)
+{
+	const struct tank_replica *replica = catalog->replica;
+	struct tank_object_path prefix = tank_path_of_records(&replica->link.ref,
+							      catalog->partition),
+				after;
+	struct paging paging = { catalog, strlen(prefix.text),
+				 tank_path_before(&replica->link.ref, catalog->partition, from),
+				 from };
+	struct tank_listing listing = { prefix.text, after.text, PAGE_KEYS, .visit = add_entry,
+					.context = &paging };
+	int has_more;
+
+	catalog->page.count = 0;
+	catalog->page_from = catalog->page_to = from;
+	do {
+		after = paging.last_key;
+		has_more = tank_bucket_list(&replica->bucket, &listing, err);
+		/* A store may give an empty page and a token, which only a whole listing follows.
+		 */
+		listing.most = strcmp(after.text, paging.last_key.text) == 0 ? 0 : PAGE_KEYS;
+	} while (has_more > 0 && paging.last_base == from);
+	if (has_more < 0) {
+		catalog->page.count = 0;
+		return -1;
+	}
+	/* Longer objects that begin where the last one does may be on the next page. */
+	catalog->page_to = has_more ? paging.last_base : INT64_MAX;
+	if (catalog->page.count &&
+	    catalog->page.items[catalog->page.count - 1].object.first == catalog->page_to)
+		catalog->page.count--;
+	return 0;
+}
+
+int tank_catalog_first_from(struct tank_catalog *catalog, int64_t offset, struct tank_entry *out,
+			    struct tank_err *err)
+{
+	for (; offset < catalog->head.next; offset = catalog->page_to) {
+		if ((offset < catalog->page_from || offset >= catalog->page_to) &&
+		    load_page(catalog, offset, err))
+			return -1;
+		for (size_t i = 0; i < catalog->page.count; i++) {
+			*out = catalog->page.items[i];
+			if (out->object.first >= offset)
+				return 1;
+		}
+	}
+	return 0;
+}
+
+static bool find_in_page(const struct tank_catalog *catalog, int64_t offset, struct tank_entry *out)
+{
+	for (size_t i = catalog->page.count; i--;) {
+		*out = catalog->page.items[i];
+		if (out->object.first <= offset && offset <= out->object.last)
+			return true;
+	}
+	return false;
+}
+
+/* A listing only goes forward, so this bisects for a place from which it meets the object. */
+int tank_catalog_find(struct tank_catalog *catalog, int64_t offset, struct tank_entry *out,
+		      struct tank_err *err)
+{
+	int64_t low = 0, high = offset + 1;
+
+	for (int64_t probe = offset; !find_in_page(catalog, offset, out);
+	     probe = low + (high - low) / 2) {
+		if (low >= high)
+			return 0;
+		int found = tank_catalog_first_from(catalog, probe, out, err);
+		if (found < 0)
+			return -1;
+		if (found && out->object.first <= offset)
+			low = out->object.first + 1;
+		else
+			high = probe;
+	}
+	return 1;
+}
+
+int tank_catalog_facts(const struct tank_catalog *catalog, const struct tank_object *object,
+		       struct tank_object_facts *out, struct tank_err *err)
+{
+	const struct tank_replica *replica = catalog->replica;
+	struct tank_object_path path =
+		tank_path_of_object(&replica->link.ref, catalog->partition, object);
+	struct tank_bytes headers;
+	int found = tank_bucket_stat(&replica->bucket, path.text, &headers, err);
+
+	return found <= 0 ? found : tank_facts_parse(headers, out);
+}
+
+/* Whether a page from `low` is likely to reach `high`, and so to serve the rest of a search. */
+static bool would_fit_page(const struct tank_catalog *catalog, int64_t low, int64_t high)
+{
+	return catalog->page.count && low < catalog->page_from &&
+	       high - low <= catalog->page.items[catalog->page.count - 1].object.last -
+				     catalog->page_from;
+}
+
+int tank_catalog_find_time(struct tank_catalog *catalog, int64_t since, int64_t *out,
+			   struct tank_err *err)
+{
+	int64_t low = catalog->head.start, high = catalog->head.next;
+	struct tank_object_facts facts;
+	struct tank_entry entry;
+
+	if (catalog->head.totals.max_time < since)
+		low = high;
+	/* All below `low` is too old, and no object that begins from `high` on is known to be. */
+	while (low < high) {
+		int64_t middle = would_fit_page(catalog, low, high) ? low : low + (high - low) / 2;
+		int found = tank_catalog_first_from(catalog, middle, &entry, err);
+
+		if (found > 0)
+			found = entry.object.first < high ?
+					tank_catalog_facts(catalog, &entry.object, &facts, err) :
+					0;
+		if (found < 0)
+			return -1;
+		if (found && facts.totals.max_time < since)
+			low = entry.object.last + 1;
+		else
+			high = middle;
+	}
+	*out = low;
+	return 0;
+}

@@ -1,0 +1,59 @@
+/* Finding a partition's objects by offset or by time, in a logarithmic number of requests. */
+#ifndef TANK_REMOTE_CATALOG_H
+#define TANK_REMOTE_CATALOG_H
+
+#include "remote/replica.h"
+
+/* What an object's metadata says. */
+struct tank_object_facts {
+	struct tank_totals totals; /* with this object */
+	int64_t appended;	   /* no record in it was appended later */
+};
+
+#define TANK_FACT_COUNT 4
+
+struct tank_fact_headers {
+	struct tank_http_header headers[TANK_FACT_COUNT];
+	char values[TANK_FACT_COUNT][24];
+};
+
+void tank_facts_format(const struct tank_object_facts *facts, struct tank_fact_headers *out);
+bool tank_facts_parse(struct tank_bytes headers, struct tank_object_facts *out);
+
+struct tank_entry {
+	struct tank_object object;
+	int64_t size;
+};
+
+/* Zeroed, with the first two set. */
+struct tank_catalog {
+	struct tank_replica *replica; /* borrowed */
+	int partition;
+	struct tank_head head;
+
+	/* Every object that counts and begins in [page_from, page_to), in order. */
+	TANK_ARRAY(struct tank_entry) page;
+	int64_t page_from, page_to;
+	bool has_fetched;
+	/* No record below `since_floor` is stamped at or after `since`. */
+	bool has_floor;
+	int64_t since, since_floor;
+};
+
+void tank_catalog_close(struct tank_catalog *catalog);
+/* Reads the head anew. One that is missing is damage. */
+int tank_catalog_load(struct tank_catalog *catalog, struct tank_err *err);
+
+/* These return 1, 0 when there is no such object, or -1. */
+int tank_catalog_first_from(struct tank_catalog *catalog, int64_t offset, struct tank_entry *out,
+			    struct tank_err *err);
+int tank_catalog_find(struct tank_catalog *catalog, int64_t offset, struct tank_entry *out,
+		      struct tank_err *err);
+int tank_catalog_facts(const struct tank_catalog *catalog, const struct tank_object *object,
+		       struct tank_object_facts *out, struct tank_err *err);
+
+/* An offset below which no record is stamped at or after `since`. */
+int tank_catalog_find_time(struct tank_catalog *catalog, int64_t since, int64_t *out,
+			   struct tank_err *err);
+
+#endif

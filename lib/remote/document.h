@@ -1,0 +1,41 @@
+/*
+ * The shape of every object in a bucket that is not records: signed lines of text.
+ *
+ *     tank KIND 1
+ *     path t/orders/...      its own key, so that it cannot be passed off as another
+ *     log NUMBER             which tells this topic from an earlier one of its name
+ *     NAME VALUE             as many as the kind has; a reader passes over names it does not know
+ *     signer KEY
+ *     signature HEX          Ed25519, of all the lines before
+ */
+#ifndef TANK_REMOTE_DOCUMENT_H
+#define TANK_REMOTE_DOCUMENT_H
+
+#include "remote/identity.h"
+
+struct tank_document {
+	struct tank_bytes lines; /* the kind's own; borrowed */
+	int64_t log;
+	struct tank_hex signer;
+};
+
+/* Begin empties the buffer; the caller then adds its lines. */
+void tank_document_begin(struct tank_buf *buf, const char *kind, const char *path, int64_t log);
+void tank_document_add_int(struct tank_buf *buf, const char *name, int64_t value);
+int tank_document_sign(struct tank_buf *buf, const struct tank_identity *identity,
+		       struct tank_err *err);
+
+/* Checks that the signer it names did sign it. Whether to trust that signer is the caller's. */
+int tank_document_open(struct tank_bytes text, const char *kind, const char *path,
+		       struct tank_document *out, struct tank_err *err);
+
+/* Takes lines off *rest up to the next of that name, and gives its value, or null. */
+struct tank_bytes tank_lines_take(struct tank_bytes *rest, const char *name);
+/* The value of the first line of that name, or null. */
+struct tank_bytes tank_lines_find(struct tank_bytes lines, const char *name);
+/* Takes what comes before the next `separator`, or all that is left, off *rest. */
+struct tank_bytes tank_bytes_take(struct tank_bytes *rest, char separator);
+/* False when the text is null, has a NUL or does not fit. */
+bool tank_bytes_copy(struct tank_bytes text, char *out, size_t size);
+
+#endif

@@ -1,0 +1,343 @@
+/*
+ * Each carrier has a spool in memory. A merge of more partitions than that gets further spools on
+ * disk, so that memory stays bounded and no object is downloaded twice.
+ */
+#include "remote/fetch.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define OBJECTS_AHEAD 3
+/* A spool that nobody has read for this long was given up. */
+#define STALE_MS 60000
+#define RUN_BYTES ((int64_t)TANK_MIB)
+
+static bool holds(const struct tank_spool *spool, const struct tank_catalog *catalog,
+		  int64_t offset)
+{
+	return spool->catalog == catalog && spool->object.first <= offset &&
+	       offset <= spool->object.last;
+}
+
+static struct tank_spool *find_spool(const struct tank_catalog *catalog, int64_t offset)
+{
+	const struct tank_session *session = catalog->replica->session;
+
+	for (size_t i = 0; i < session->spools.count; i++)
+		if (holds(session->spools.items[i], catalog, offset))
+			return session->spools.items[i];
+	return NULL;
+}
+
+static struct tank_spool *add_spool(struct tank_session *session)
+{
+	const char *scratch = tank_variable("TMPDIR");
+	bool is_in_memory = session->spools.count < TANK_CARRIERS;
+	int fd = is_in_memory ?
+			 memfd_create("object", MFD_CLOEXEC) :
+			 open(scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	struct tank_spool *spool = fd < 0 ? NULL : calloc(1, sizeof *spool);
+	struct tank_spool **slot = spool ? tank_array_add(&session->spools) : NULL;
+
+	if (!slot) {
+		tank_file_close(&fd);
+		free(spool);
+		return NULL;
+	}
+	spool->fd = fd;
+	spool->carrier = is_in_memory ? &session->carriers[session->spools.count - 1] : NULL;
+	return *slot = spool;
+}
+
+static bool is_spare(const struct tank_spool *spool)
+{
+	return !spool->catalog || spool->at.offset > spool->object.last ||
+	       tank_monotonic_ms() - spool->used_at > STALE_MS;
+}
+
+static void settle(struct tank_spool *spool)
+{
+	if (spool->carrier)
+		tank_worker_wait(&spool->carrier->worker);
+}
+
+/* Reading ahead takes only memory that nobody is using, and never `busy`. */
+static struct tank_spool *choose_spool(struct tank_session *session, const struct tank_spool *busy)
+{
+	size_t most = TANK_CARRIERS +
+		      (busy ? 0 : TANK_MIN(session->catalogs, (size_t)tank_descriptor_budget()));
+	struct tank_spool *oldest = NULL;
+
+	for (size_t i = 0; i < TANK_MIN(session->spools.count, most); i++) {
+		struct tank_spool *spool = session->spools.items[i];
+
+		if (spool != busy && is_spare(spool))
+			return spool;
+		if (!oldest || spool->used_at < oldest->used_at)
+			oldest = spool;
+	}
+	struct tank_spool *added = session->spools.count < most ? add_spool(session) : NULL;
+	return added || busy ? added : oldest;
+}
+
+static void download(void *context)
+{
+	struct tank_spool *spool = context;
+
+	spool->outcome = tank_bucket_download(&spool->bucket, spool->path.text, spool->fd,
+					      &spool->size, &spool->failure);
+	if (spool->outcome > 0 && ftruncate(spool->fd, spool->size))
+		spool->outcome = tank_fail(&spool->failure, errno, "write a temporary file");
+}
+
+static void assign(struct tank_spool *spool, const struct tank_catalog *catalog,
+		   const struct tank_object *object)
+{
+	const struct tank_replica *replica = catalog->replica;
+
+	settle(spool);
+	spool->catalog = catalog;
+	spool->object = *object;
+	spool->at = (struct tank_place){ 0, object->first };
+	spool->used_at = tank_monotonic_ms();
+	spool->bucket = replica->bucket;
+	spool->path = tank_path_of_object(&replica->link.ref, catalog->partition, object);
+}
+
+/* A failure here is met again, and reported, when reading gets that far. */
+static void read_ahead(struct tank_catalog *catalog, const struct tank_spool *current, int64_t stop)
+{
+	int64_t next = current->object.last + 1;
+	struct tank_entry entry;
+	struct tank_err ignored;
+
+	for (int ahead = 0; ahead < OBJECTS_AHEAD && next < stop; ahead++) {
+		struct tank_spool *spool = find_spool(catalog, next);
+
+		if (!spool) {
+			spool = choose_spool(catalog->replica->session, current);
+			if (!spool ||
+			    tank_catalog_first_from(catalog, next, &entry, &ignored) <= 0 ||
+			    entry.object.first != next)
+				return;
+			assign(spool, catalog, &entry.object);
+			spool->bucket.http = &spool->carrier->http;
+			tank_worker_give(&spool->carrier->worker, download, spool);
+		}
+		next = spool->object.last + 1;
+	}
+}
+
+/* Returns 1, 0 when the bucket has no object with the offset, or -1. */
+static int obtain(struct tank_catalog *catalog, const struct tank_errand *errand,
+		  struct tank_spool **out, struct tank_err *err)
+{
+	struct tank_session *session = catalog->replica->session;
+	struct tank_spool *spool = find_spool(catalog, errand->offset);
+	bool is_going_on = catalog->has_fetched, was_started = spool;
+	struct tank_entry entry;
+
+	session->catalogs += !catalog->has_fetched;
+	catalog->has_fetched = true;
+	if (!spool) {
+		int found = tank_catalog_find(catalog, errand->offset, &entry, err);
+
+		if (found <= 0)
+			return found;
+		spool = choose_spool(session, NULL);
+		if (!spool)
+			return tank_fail(err, errno, "make a temporary file");
+		assign(spool, catalog, &entry.object);
+	}
+	/* Not at the first run: many a reader wants only one record. */
+	if (is_going_on)
+		read_ahead(catalog, spool, errand->stop);
+	if (was_started)
+		settle(spool);
+	else
+		download(spool);
+	spool->used_at = tank_monotonic_ms();
+	if (spool->outcome <= 0)
+		spool->catalog = NULL;
+	if (spool->outcome < 0)
+		*err = spool->failure;
+	*out = spool;
+	return spool->outcome;
+}
+
+/* The checksum leaves a batch's offset uncovered, but an object's batches leave no gap. */
+static const char *frame(const struct tank_spool *spool, struct tank_batch *out)
+{
+	uint8_t header[TANK_HEADER_MAX];
+	ssize_t got = tank_pread_full(spool->fd, header, sizeof header, spool->at.position);
+
+	if (got <= 0)
+		return "the object ends early";
+	const char *problem = tank_kafka_format.frame((struct tank_bytes){ header, (size_t)got },
+						      spool->at.offset, out);
+	if (problem || out->complete)
+		return problem ? problem : tank_no_batch;
+	if ((int64_t)out->size > spool->size - spool->at.position)
+		return tank_cut_short;
+	return out->first != spool->at.offset || out->last > spool->object.last ?
+		       tank_out_of_order :
+		       NULL;
+}
+
+static void pass_damage(struct tank_spool *spool)
+{
+	struct tank_scan scan = { 0 };
+
+	tank_scan_start(&scan, &tank_kafka_format, spool->fd, spool->at);
+	if (tank_scan_resync(&scan) == TANK_SCAN_BATCH && scan.at.offset <= spool->object.last)
+		spool->at = scan.at;
+	else
+		spool->at = (struct tank_place){ spool->size, spool->object.last + 1 };
+	tank_scan_free(&scan);
+}
+
+static int carve(struct tank_spool *spool, const struct tank_errand *errand,
+		 struct tank_outcome *out, struct tank_err *err)
+{
+	struct tank_place *at = &spool->at;
+	struct tank_batch batch;
+
+	snprintf(out->object, sizeof out->object, "%s/%.860s", spool->bucket.location.url,
+		 spool->path.text);
+	if (errand->offset < at->offset)
+		*at = (struct tank_place){ 0, spool->object.first };
+	while (at->offset <= spool->object.last && at->offset < errand->stop) {
+		const char *problem = frame(spool, &batch);
+		struct tank_place here = *at;
+
+		if (out->len && (problem || out->len + (int64_t)batch.size > errand->most))
+			break;
+		if (problem) {
+			pass_damage(spool);
+			out->next = at->offset;
+			if (at->offset > errand->offset)
+				return tank_object_fail_damaged(out->object, here.position,
+								here.offset, at->offset, problem,
+								err);
+			continue;
+		}
+		*at = (struct tank_place){ here.position + (int64_t)batch.size, batch.last + 1 };
+		if (!out->len &&
+		    (batch.last < errand->offset || batch.max_timestamp < errand->since))
+			continue;
+		if (!out->len) {
+			out->first = here.offset;
+			out->position = here.position;
+		}
+		out->len += (int64_t)batch.size;
+	}
+	out->next = at->offset;
+	return 0;
+}
+
+static int check_range(const struct tank_catalog *catalog, int64_t offset, struct tank_outcome *out,
+		       struct tank_err *err)
+{
+	const struct tank_head *head = &catalog->head;
+	const struct tank_replica *replica = catalog->replica;
+
+	if (head->state == TANK_HEAD_REMOVED)
+		return tank_fail(err, 0, "%s: was removed from %s", replica->topic.name,
+				 replica->bucket.location.url);
+	if (offset >= head->next)
+		return tank_fail(err, 0, "%s/%d: %s ends before offset %" PRId64,
+				 replica->topic.name, catalog->partition,
+				 replica->bucket.location.url, offset);
+	if (offset >= head->start)
+		return 0;
+	out->next = head->start;
+	return tank_fail_as(err, TANK_OUT_OF_RANGE,
+			    "%s/%d: offsets %" PRId64 "-%" PRId64 " expired before they were read",
+			    replica->topic.name, catalog->partition, offset, head->start - 1);
+}
+
+static int fail_missing(struct tank_catalog *catalog, int64_t offset, struct tank_outcome *out,
+			struct tank_err *err)
+{
+	const struct tank_replica *replica = catalog->replica;
+	struct tank_entry entry;
+	int found = tank_catalog_first_from(catalog, offset + 1, &entry, err);
+
+	if (found < 0)
+		return -1;
+	out->next = found ? entry.object.first : catalog->head.next;
+	tank_fail_as(err, TANK_DAMAGED,
+		     "an object is missing; offsets %" PRId64 "-%" PRId64 " cannot be read", offset,
+		     out->next - 1);
+	return tank_bucket_fail_in(
+		&replica->bucket, tank_path_of_records(&replica->link.ref, catalog->partition).text,
+		err);
+}
+
+static int find_floor(struct tank_catalog *catalog, int64_t since, struct tank_err *err)
+{
+	int64_t floor = 0;
+
+	if (catalog->has_floor && since == catalog->since)
+		return 0;
+	if (since > INT64_MIN && tank_catalog_find_time(catalog, since, &floor, err))
+		return -1;
+	catalog->since = since;
+	catalog->since_floor = floor;
+	catalog->has_floor = true;
+	return 0;
+}
+
+int tank_fetch(struct tank_catalog *catalog, const struct tank_errand *errand,
+	       struct tank_outcome *out, int *fd, struct tank_err *err)
+{
+	struct tank_spool *spool = NULL;
+
+	*fd = -1;
+	out->first = out->next = errand->offset;
+	out->len = 0;
+	/* An object that is missing may have expired since the head was read. */
+	for (int tries = 0; tries < 2; tries++) {
+		if (((tries || errand->offset >= catalog->head.next) &&
+		     tank_catalog_load(catalog, err)) ||
+		    check_range(catalog, errand->offset, out, err) ||
+		    find_floor(catalog, errand->since, err))
+			return -1;
+		if (catalog->since_floor > errand->offset) {
+			out->next = catalog->since_floor;
+			return 0;
+		}
+		int found = obtain(catalog, errand, &spool, err);
+		if (found < 0)
+			return -1;
+		if (found) {
+			*fd = spool->fd;
+			return carve(spool, errand, out, err);
+		}
+	}
+	return fail_missing(catalog, errand->offset, out, err);
+}
+
+int tank_fetch_run(struct tank_catalog *catalog, int64_t offset, int64_t stop,
+		   struct tank_fetched *out, struct tank_err *err)
+{
+	struct tank_errand errand = { TANK_FETCH, offset, stop, INT64_MIN, .most = RUN_BYTES };
+	struct tank_outcome outcome = { 0 };
+	int fd;
+
+	out->batches.len = out->taken = 0;
+	if (tank_fetch(catalog, &errand, &outcome, &fd, err))
+		return -1;
+	uint8_t *room = tank_buf_room(&out->batches, (size_t)outcome.len);
+	if (!room ||
+	    tank_pread_full(fd, room, (size_t)outcome.len, outcome.position) != outcome.len)
+		return tank_fail(err, errno, "%s: read", outcome.object);
+	out->batches.len = (size_t)outcome.len;
+	return tank_fetched_start(out, outcome.object, outcome.position, outcome.first, err);
+}

@@ -1,0 +1,173 @@
+#include "remote/head.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define NUMBER(name, member, least)                             \
+	{                                                       \
+		name, offsetof(struct tank_head, member), least \
+	}
+
+static const struct number {
+	const char *name;
+	size_t at;
+	int64_t least;
+} numbers[] = {
+	NUMBER("serial", serial, 1),
+	NUMBER("claim", claim, 0),
+	NUMBER("start", start, 0),
+	NUMBER("next", next, 0),
+	NUMBER("max-time", totals.max_time, INT64_MIN),
+	NUMBER("bytes", totals.bytes, 0),
+	NUMBER("segments", totals.segments, 0),
+	NUMBER("expired-bytes", expired_bytes, 0),
+	NUMBER("positions", positions, 0),
+	NUMBER("config", config, 0),
+};
+
+static const char *const states[] = { "open", "sealed", "removed" };
+
+/* One bit for each line that a head must have. */
+enum {
+	HAS_STATE = 1 << TANK_COUNT(numbers),
+	HAS_OWNER = HAS_STATE << 1,
+	HAS_ALL = (HAS_OWNER << 1) - 1,
+};
+
+void tank_head_free(struct tank_head *head)
+{
+	free(head->epochs.items);
+	tank_buf_free(&head->other_lines);
+	*head = (struct tank_head){ 0 };
+}
+
+static bool is(struct tank_bytes text, const char *word)
+{
+	return tank_bytes_equal(text, tank_bytes_of(word));
+}
+
+static bool parse_epoch(struct tank_bytes value, struct tank_head *head)
+{
+	struct tank_epoch before = { 0 }, epoch, *slot;
+
+	if (head->epochs.count)
+		before = head->epochs.items[head->epochs.count - 1];
+	if (!tank_response_int(tank_bytes_take(&value, ' '), &epoch.number) ||
+	    !tank_response_int(value, &epoch.first) || epoch.number <= before.number ||
+	    epoch.number > TANK_OFFSET_MAX || epoch.first < before.first)
+		return false;
+	slot = tank_array_add(&head->epochs);
+	if (slot)
+		*slot = epoch;
+	return slot;
+}
+
+static bool parse_line(struct tank_bytes line, struct tank_head *head, unsigned *seen)
+{
+	struct tank_bytes value = line, name = tank_bytes_take(&value, ' ');
+	int64_t number;
+
+	for (size_t i = 0; i < TANK_COUNT(numbers); i++) {
+		if (!is(name, numbers[i].name))
+			continue;
+		bool is_valid = tank_response_int(value, &number) && number >= numbers[i].least;
+		memcpy((char *)head + numbers[i].at, &number, sizeof number);
+		*seen |= 1U << i;
+		return is_valid;
+	}
+	if (is(name, "epoch"))
+		return parse_epoch(value, head);
+	if (is(name, "owner")) {
+		*seen |= HAS_OWNER;
+		return tank_bytes_copy(value, head->owner, sizeof head->owner);
+	}
+	if (is(name, "state")) {
+		*seen |= HAS_STATE;
+		for (head->state = 0; head->state < TANK_COUNT(states); head->state++)
+			if (is(value, states[head->state]))
+				return true;
+		return false;
+	}
+	if (is(name, "pin")) {
+		if (!tank_response_int(tank_bytes_take(&value, ' '), &number))
+			return false;
+		head->pinned = TANK_MIN(head->pinned, number);
+	}
+	tank_buf_add(&head->other_lines, line.data, line.len);
+	tank_buf_add_byte(&head->other_lines, '\n');
+	return !head->other_lines.failed;
+}
+
+int tank_head_parse(struct tank_bytes lines, struct tank_head *out, struct tank_err *err)
+{
+	unsigned seen = 0;
+	bool is_valid = true;
+
+	out->pinned = INT64_MAX;
+	while (is_valid && lines.len)
+		is_valid = parse_line(tank_bytes_take(&lines, '\n'), out, &seen);
+	tank_make_printable(out->owner);
+	if (!is_valid || seen != HAS_ALL || !out->epochs.count || out->start > out->next ||
+	    out->epochs.items[out->epochs.count - 1].first > out->next ||
+	    out->expired_bytes > out->totals.bytes ||
+	    TANK_MAX(TANK_MAX(out->next, out->serial),
+		     TANK_MAX(out->totals.bytes, out->totals.segments)) > TANK_OFFSET_MAX)
+		return tank_fail_as(err, TANK_DAMAGED, "damaged: its lines are not a head's");
+	return 0;
+}
+
+void tank_head_add_lines(const struct tank_head *head, struct tank_buf *out)
+{
+	tank_buf_printf(out, "state %s\nowner %s\n", states[head->state], head->owner);
+	for (size_t i = 0; i < TANK_COUNT(numbers); i++) {
+		int64_t number;
+
+		memcpy(&number, (const char *)head + numbers[i].at, sizeof number);
+		tank_document_add_int(out, numbers[i].name, number);
+	}
+	for (size_t i = 0; i < head->epochs.count; i++)
+		tank_buf_printf(out, "epoch %" PRId64 " %" PRId64 "\n",
+				head->epochs.items[i].number, head->epochs.items[i].first);
+	tank_buf_add(out, head->other_lines.data, head->other_lines.len);
+}
+
+int64_t tank_head_epoch(const struct tank_head *head)
+{
+	return head->epochs.count ? head->epochs.items[head->epochs.count - 1].number : 0;
+}
+
+int tank_head_raise_epoch(struct tank_head *head, struct tank_err *err)
+{
+	struct tank_epoch raised = { tank_head_epoch(head) + 1, head->next };
+	size_t kept = 0;
+
+	if (!tank_array_add(&head->epochs))
+		return tank_fail_memory(err);
+	struct tank_epoch *epochs = head->epochs.items;
+	epochs[head->epochs.count - 1] = raised;
+	for (size_t i = 0; i + 1 < head->epochs.count; i++)
+		if (epochs[i + 1].first > TANK_MAX(epochs[i].first, head->start) &&
+		    epochs[i].first < head->next)
+			epochs[kept++] = epochs[i];
+	epochs[kept] = raised;
+	head->epochs.count = kept + 1;
+	return 0;
+}
+
+int64_t tank_head_epoch_end(const struct tank_head *head, int64_t epoch)
+{
+	for (size_t i = 0; i < head->epochs.count; i++)
+		if (head->epochs.items[i].number > epoch)
+			return head->epochs.items[i].first;
+	return head->next;
+}
+
+bool tank_head_counts(const struct tank_head *head, const struct tank_object *object)
+{
+	for (size_t i = 0; i < head->epochs.count; i++)
+		if (head->epochs.items[i].number == object->epoch)
+			return object->first >= head->epochs.items[i].first &&
+			       object->last >= head->start &&
+			       object->last < tank_head_epoch_end(head, object->epoch);
+	return false;
+}

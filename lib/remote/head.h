@@ -1,0 +1,65 @@
+/*
+ * A partition's head, its only commit point. It changes only by conditional writes, and is never
+ * deleted: a stale writer could make it anew. An object of records counts when its last offset is
+ * in [start, next) and its epoch is the one that the head gives for its first.
+ */
+#ifndef TANK_REMOTE_HEAD_H
+#define TANK_REMOTE_HEAD_H
+
+#include "log/window.h"
+#include "remote/document.h"
+#include "remote/keyspace.h"
+
+enum tank_head_state {
+	TANK_HEAD_OPEN,
+	TANK_HEAD_SEALED, /* it can be read and expired, and takes no more records */
+	TANK_HEAD_REMOVED,
+};
+
+/* The offsets from `first` up to the next entry's were written in this epoch. */
+struct tank_epoch {
+	int64_t number, first;
+};
+
+/* Totals of the log from its first object ever to some point. Each object carries its own. */
+struct tank_totals {
+	int64_t max_time; /* of any record */
+	int64_t bytes;
+	int64_t segments; /* begun */
+};
+
+/* Zeroed is a head that is not there. */
+struct tank_head {
+	int64_t log;
+	enum tank_head_state state;
+	int64_t serial; /* rises with every write */
+	int64_t claim;	/* random; the owner is the directory whose window has the same */
+	char owner[TANK_OWNER_SIZE];
+	int64_t start, next;
+	TANK_ARRAY(struct tank_epoch) epochs; /* rising; the last is the owner's */
+	struct tank_totals totals;	      /* at `next` */
+	int64_t expired_bytes;		      /* the total at `start` */
+	/* Fingerprints of what the owner last stored, so that an idle sync need not look. */
+	int64_t positions, config;
+	int64_t pinned; /* the lowest offset that a branch needs, or INT64_MAX */
+	struct tank_buf
+		other_lines; /* pins, and lines of later releases: written back as they are */
+
+	struct tank_hex signer;
+	struct tank_etag etag;
+};
+
+void tank_head_free(struct tank_head *head);
+/* Reads a document's lines into a zeroed head. */
+int tank_head_parse(struct tank_bytes lines, struct tank_head *out, struct tank_err *err);
+void tank_head_add_lines(const struct tank_head *head, struct tank_buf *out);
+
+/* The owner's; 0 for a head that is not there. */
+int64_t tank_head_epoch(const struct tank_head *head);
+/* Begins the next epoch at `next`, and forgets those that hold no offset of the log. */
+int tank_head_raise_epoch(struct tank_head *head, struct tank_err *err);
+/* Where the offsets of this epoch, and of those before it, end. */
+int64_t tank_head_epoch_end(const struct tank_head *head, int64_t epoch);
+bool tank_head_counts(const struct tank_head *head, const struct tank_object *object);
+
+#endif

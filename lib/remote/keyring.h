@@ -1,0 +1,47 @@
+/*
+ * The keys that a directory trusts to sign a topic's objects. Trust starts at the founder's key
+ * and spreads along grants, each signed by the key that allowed it. What is learnt is pinned: a key
+ * stays trusted until a trusted key revokes it, and then stays revoked.
+ */
+#ifndef TANK_REMOTE_KEYRING_H
+#define TANK_REMOTE_KEYRING_H
+
+#include "remote/bucket.h"
+#include "remote/document.h"
+#include "remote/keyspace.h"
+
+struct tank_pin {
+	struct tank_hex key, allowed_by;
+	bool is_revoked;
+};
+
+/* Zeroed is none; free `items` when done. The first is the founder's. */
+struct tank_keyring {
+	struct tank_pin *items;
+	size_t count, capacity;
+};
+
+/* Whose keys, and where. All is borrowed. */
+struct tank_key_source {
+	const struct tank_bucket *bucket;
+	const struct tank_ref *ref;
+	int64_t log;
+};
+
+struct tank_pin *tank_keyring_find(const struct tank_keyring *ring, const struct tank_hex *key);
+bool tank_keyring_trusts(const struct tank_keyring *ring, const struct tank_hex *key);
+int tank_keyring_add(struct tank_keyring *ring, const struct tank_hex *key,
+		     const struct tank_hex *allowed_by, struct tank_err *err);
+
+/* Reads the objects that are named, and pins what follows from them. It warns of the rest. */
+int tank_keyring_learn(struct tank_keyring *ring, const struct tank_key_source *source,
+		       const struct tank_names *paths, struct tank_err *err);
+
+/* These write to the bucket, and leave the ring as it is. */
+int tank_key_grant(const struct tank_key_source *source, const struct tank_identity *signer,
+		   const struct tank_hex *key, struct tank_err *err);
+int tank_key_revoke(const struct tank_key_source *source, const struct tank_identity *signer,
+		    const struct tank_keyring *ring, const struct tank_hex *key,
+		    struct tank_err *err);
+
+#endif

@@ -1,0 +1,129 @@
+#include "remote/keyspace.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "format/format.h"
+
+#define RADIX 62
+#define BASE_DIGITS 11
+
+/* In the order of their bytes, so that names sort as offsets do. */
+static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
+struct numeral {
+	char text[BASE_DIGITS + 1];
+};
+
+static struct numeral spell(int64_t number, int width)
+{
+	struct numeral numeral = { 0 };
+	int len = 1;
+
+	for (int64_t rest = number / RADIX; rest; rest /= RADIX)
+		len++;
+	for (len = TANK_MAX(len, width); len--; number /= RADIX)
+		numeral.text[len] = digits[number % RADIX];
+	return numeral;
+}
+
+/* Takes a number and the character that must end it off *text. */
+static bool take_number(const char **text, int width, char end, int64_t *out)
+{
+	size_t len = strspn(*text, digits);
+
+	*out = 0;
+	for (size_t i = 0; i < len; i++)
+		if (__builtin_mul_overflow(*out, RADIX, out) ||
+		    __builtin_add_overflow(*out, strchr(digits, (*text)[i]) - digits, out))
+			return false;
+	if ((*text)[len] != end || strlen(spell(*out, width).text) != len)
+		return false;
+	*text += len + 1;
+	return true;
+}
+
+bool tank_object_parse(const char *name, struct tank_object *out)
+{
+	int64_t delta;
+
+	if (!take_number(&name, BASE_DIGITS, '+', &out->first) ||
+	    !take_number(&name, 1, '.', &delta) || !take_number(&name, 1, 0, &out->epoch) ||
+	    out->first > TANK_OFFSET_MAX || delta >= INT64_MAX - out->first)
+		return false;
+	out->last = out->first + delta;
+	return true;
+}
+
+TANK_PRINTF(2)
+static struct tank_object_path path_of(const struct tank_ref *ref, const char *format, ...)
+{
+	struct tank_object_path path;
+	size_t len =
+		(size_t)snprintf(path.text, sizeof path.text, TANK_TOPICS_PREFIX "%s/", ref->topic);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(path.text + len, sizeof path.text - len, format, args);
+	va_end(args);
+	return path;
+}
+
+struct tank_object_path tank_path_in_topic(const struct tank_ref *ref, const char *rest)
+{
+	return path_of(ref, "%s", rest);
+}
+
+struct tank_object_path tank_path_of_config(const struct tank_ref *ref)
+{
+	if (strcmp(ref->branch, TANK_MAIN_BRANCH) == 0)
+		return path_of(ref, "config");
+	return path_of(ref, "refs/origin/%s/config", ref->branch);
+}
+
+struct tank_object_path tank_path_of_branch(const struct tank_ref *ref)
+{
+	return path_of(ref, "branch");
+}
+
+struct tank_object_path tank_path_of_grant(const struct tank_ref *ref, const char *key)
+{
+	return path_of(ref, "b/k/ed25519/%s", key);
+}
+
+struct tank_object_path tank_path_of_revocation(const struct tank_ref *ref, const char *key)
+{
+	return path_of(ref, "b/k/revoked/%s", key);
+}
+
+struct tank_object_path tank_path_of_position(const struct tank_ref *ref, const char *escaped_group,
+					      int partition)
+{
+	if (!*escaped_group)
+		return path_of(ref, "cg/");
+	return path_of(ref, "cg/%s/%s/p%d", escaped_group, ref->branch, partition);
+}
+
+struct tank_object_path tank_path_of_head(const struct tank_ref *ref, int partition)
+{
+	return path_of(ref, "refs/origin/%s/head/p%d", ref->branch, partition);
+}
+
+struct tank_object_path tank_path_of_records(const struct tank_ref *ref, int partition)
+{
+	return path_of(ref, "refs/origin/%s/r/p%d/", ref->branch, partition);
+}
+
+struct tank_object_path tank_path_of_object(const struct tank_ref *ref, int partition,
+					    const struct tank_object *object)
+{
+	return path_of(ref, "refs/origin/%s/r/p%d/%s+%s.%s", ref->branch, partition,
+		       spell(object->first, BASE_DIGITS).text,
+		       spell(object->last - object->first, 1).text, spell(object->epoch, 1).text);
+}
+
+struct tank_object_path tank_path_before(const struct tank_ref *ref, int partition, int64_t offset)
+{
+	return path_of(ref, "refs/origin/%s/r/p%d/%s", ref->branch, partition,
+		       spell(offset, BASE_DIGITS).text);
+}

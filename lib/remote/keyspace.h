@@ -1,0 +1,46 @@
+/* The names of a topic's objects, as tank-bucket(5) lists them. Nothing else spells a key. */
+#ifndef TANK_REMOTE_KEYSPACE_H
+#define TANK_REMOTE_KEYSPACE_H
+
+#include "log/topic.h"
+#include "remote/response.h"
+
+#define TANK_MAIN_BRANCH "main"
+#define TANK_TOPICS_PREFIX "t/"
+
+/* One line of history: a topic, and "main" or "main+NAME". */
+struct tank_ref {
+	char topic[TANK_TOPIC_NAME_MAX + 1];
+	char branch[256];
+};
+
+/* Returned by value, so that a call can stand among another's arguments. */
+struct tank_object_path {
+	char text[TANK_OBJECT_KEY_MAX + 1];
+};
+
+/* An object of records. It covers every offset from first to last, used or not. */
+struct tank_object {
+	int64_t first, last, epoch;
+};
+
+/* t/TOPIC/REST */
+struct tank_object_path tank_path_in_topic(const struct tank_ref *ref, const char *rest);
+struct tank_object_path tank_path_of_config(const struct tank_ref *ref);
+struct tank_object_path tank_path_of_branch(const struct tank_ref *ref);
+/* With "" for the key or the group, these give the prefix of all. */
+struct tank_object_path tank_path_of_grant(const struct tank_ref *ref, const char *key);
+struct tank_object_path tank_path_of_revocation(const struct tank_ref *ref, const char *key);
+struct tank_object_path tank_path_of_position(const struct tank_ref *ref, const char *escaped_group,
+					      int partition);
+struct tank_object_path tank_path_of_head(const struct tank_ref *ref, int partition);
+struct tank_object_path tank_path_of_records(const struct tank_ref *ref, int partition);
+struct tank_object_path tank_path_of_object(const struct tank_ref *ref, int partition,
+					    const struct tank_object *object);
+/* Sorts after every object that begins below the offset, and before all others. */
+struct tank_object_path tank_path_before(const struct tank_ref *ref, int partition, int64_t offset);
+
+/* Reads BASE+DELTA.EPOCH, in the one spelling that is written. */
+bool tank_object_parse(const char *name, struct tank_object *out);
+
+#endif

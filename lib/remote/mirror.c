@@ -1,0 +1,121 @@
+#include "remote/mirror.h"
+
+#include <inttypes.h>
+
+int tank_mirror_check_fit(const struct tank_replica *replica, struct tank_partition *part,
+			  struct tank_config *config, struct tank_err *err)
+{
+	if (tank_partition_config(part, &replica->config, TANK_IGNORE_UNKNOWN, config, err) ||
+	    tank_partition_list(part, err))
+		return -1;
+	if (tank_window_check_config(config, err))
+		return tank_fail_in(err, "%s", part->topic->name);
+	if (part->format && part->format != &tank_kafka_format)
+		return tank_fail_as(err, TANK_USAGE,
+				    "%s/%d: a partition in TANK's format cannot have a remote.url: "
+				    "its batches have no checksum",
+				    part->topic->name, part->number);
+	return 0;
+}
+
+int64_t tank_mirror_site(const struct tank_partition *part)
+{
+	struct stat st = { 0 };
+
+	fstat(part->dir.fd, &st);
+	int64_t facts[] = { tank_boot_id(), (int64_t)st.st_dev, (int64_t)st.st_ino };
+	return tank_fingerprint((struct tank_bytes){ (const uint8_t *)facts, sizeof facts }) | 1;
+}
+
+/* Nothing is in the bucket any more, so nothing here may be evicted. */
+static int fail_removed(struct tank_mirror *mirror, struct tank_err *err)
+{
+	const struct tank_replica *replica = mirror->replica;
+
+	mirror->window.start = mirror->window.committed = 0;
+	mirror->window.site = 0;
+	if (tank_mirror_save(mirror, err))
+		return -1;
+	return tank_fail(err, 0,
+			 "%s/%d: was removed from %s; unset remote.url to keep what is here, or "
+			 "remove the topic",
+			 replica->topic.name, mirror->part.number, replica->bucket.location.url);
+}
+
+int tank_mirror_reload(struct tank_mirror *mirror, struct tank_err *err)
+{
+	const struct tank_head *head = &mirror->catalog.head;
+	const struct tank_replica *replica = mirror->replica;
+	struct tank_window *window = &mirror->window;
+
+	if (tank_catalog_load(&mirror->catalog, err))
+		return -1;
+	if (head->serial < window->serial) {
+		tank_fail(err, 0,
+			  "refused: it has gone back from serial %" PRId64 " to %" PRId64
+			  ", so it is an old copy",
+			  window->serial, head->serial);
+		return tank_bucket_fail_in(
+			&replica->bucket,
+			tank_path_of_head(&replica->link.ref, mirror->part.number).text, err);
+	}
+	if (head->state == TANK_HEAD_REMOVED)
+		return fail_removed(mirror, err);
+	/* Someone wrote it unknown to us, and that may be a copy of this directory. */
+	if (head->serial != window->serial)
+		window->site = 0;
+	window->serial = head->serial;
+	window->start = head->start;
+	window->location = tank_location_id(&replica->link.location);
+	memcpy(window->owner, head->owner, sizeof window->owner);
+	return 0;
+}
+
+int tank_mirror_open(struct tank_mirror *mirror, struct tank_replica *replica, int number,
+		     struct tank_err *err)
+{
+	*mirror = (struct tank_mirror){
+		.replica = replica,
+		.part = tank_partition_of(&replica->topic, number),
+		.catalog = { replica, .partition = number },
+	};
+	if (tank_replica_lock_partition(replica, number, err) ||
+	    tank_mirror_check_fit(replica, &mirror->part, &mirror->config, err) ||
+	    tank_window_load(&mirror->part, &mirror->window, err) < 0)
+		return -1;
+	mirror->config.values[TANK_REMOTE_URL] = 0;
+	mirror->saved = mirror->window;
+	return tank_mirror_reload(mirror, err);
+}
+
+void tank_mirror_close(struct tank_mirror *mirror)
+{
+	tank_catalog_close(&mirror->catalog);
+	tank_partition_close(&mirror->part);
+	tank_replica_unlock_partition(mirror->replica, mirror->part.number);
+}
+
+int tank_mirror_save(struct tank_mirror *mirror, struct tank_err *err)
+{
+	if (mirror->replica->is_read_only ||
+	    (memcmp(&mirror->window, &mirror->saved, offsetof(struct tank_window, owner)) == 0 &&
+	     strcmp(mirror->window.owner, mirror->saved.owner) == 0))
+		return 0;
+	if (tank_window_save(&mirror->part, &mirror->window, err))
+		return -1;
+	mirror->saved = mirror->window;
+	return 0;
+}
+
+int tank_mirror_commit(struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_head *head = &mirror->catalog.head;
+	struct tank_window *window = &mirror->window;
+
+	if (tank_replica_store_head(mirror->replica, mirror->part.number, head, err))
+		return -1;
+	window->serial = head->serial;
+	window->start = head->start;
+	memcpy(window->owner, head->owner, sizeof window->owner);
+	return tank_mirror_save(mirror, err);
+}

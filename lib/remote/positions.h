@@ -1,0 +1,30 @@
+/*
+ * Groups' positions in the bucket. A partition's owner pushes them, and the others pull.
+ *
+ * The partition's .remote.groups file has them as they were at the last sync, which tells who has
+ * moved one since: a sealed block (base/state.h), "TKRG" version 1, with the head's epoch and its
+ * fingerprint of the positions, and then each group's name and offset.
+ */
+#ifndef TANK_REMOTE_POSITIONS_H
+#define TANK_REMOTE_POSITIONS_H
+
+#include "log/group.h"
+#include "remote/mirror.h"
+
+/* What one sync of a topic has read of its groups, here and in the bucket. Zeroed is nothing. */
+struct tank_roster {
+	TANK_ARRAY(struct tank_group) groups;
+	struct tank_names paths;
+	bool has_groups, has_paths;
+};
+
+void tank_roster_free(struct tank_roster *roster);
+
+/* Sets the head's fingerprint of them in memory; the caller commits it. */
+int tank_positions_push(struct tank_mirror *mirror, struct tank_roster *roster,
+			struct tank_err *err);
+/* A position that has moved both here and in the bucket goes to the further of the two. */
+int tank_positions_pull(struct tank_mirror *mirror, struct tank_roster *roster,
+			struct tank_err *err);
+
+#endif

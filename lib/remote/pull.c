@@ -1,0 +1,254 @@
+#include "remote/pull.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/stop.h"
+#include "log/appender.h"
+#include "log/maintenance.h"
+#include "log/reader.h"
+#include "remote/fetch.h"
+
+/* The bucket's next batch from `offset` on. */
+static int next_stored(struct tank_mirror *mirror, struct tank_fetched *fetched, int64_t offset,
+		       int64_t stop, struct tank_batch *out, struct tank_err *err)
+{
+	for (;;) {
+		int rc = tank_fetched_next(fetched, out, err);
+
+		if (rc < 0 || (!rc && tank_fetch_run(&mirror->catalog, offset, stop, fetched, err)))
+			return -1;
+		if (rc && out->last >= offset)
+			return 0;
+	}
+}
+
+static bool is_same_batch(const struct tank_batch *a, const struct tank_batch *b)
+{
+	if (!a->count && !b->count)
+		return a->last == b->last;
+	return tank_bytes_equal((struct tank_bytes){ a->data, a->size },
+				(struct tank_bytes){ b->data, b->size });
+}
+
+int tank_compare(struct tank_mirror *mirror, int64_t *agreed, int64_t limit, struct tank_err *err)
+{
+	struct tank_fetched fetched = { 0 };
+	struct tank_batch here, stored;
+	struct tank_reader reader;
+
+	if (*agreed >= limit || *agreed < mirror->catalog.head.start)
+		return 0;
+	int rc = tank_reader_open(&reader, mirror->part.topic, mirror->part.number, err) ||
+		 tank_reader_seek(&reader, *agreed, err);
+	reader.stop = limit;
+	while (rc == 0 && (rc = tank_reader_next(&reader, &here, err)) > 0) {
+		rc = next_stored(mirror, &fetched, TANK_MAX(here.first, *agreed), limit, &stored,
+				 err);
+		if (rc || !is_same_batch(&here, &stored))
+			break;
+		*agreed = here.last + 1;
+	}
+	tank_reader_close(&reader);
+	tank_fetched_free(&fetched);
+	return rc ? -1 : 0;
+}
+
+static int remove_segment(const struct tank_partition *part, const struct tank_segment *segment,
+			  struct tank_err *err)
+{
+	if (tank_index_remove(part->format, &part->dir, segment->base, err))
+		return -1;
+	return tank_dir_remove(&part->dir, segment->name, err);
+}
+
+/* Oldest first, and the last by a rename, so that every step leaves a log with no hole. */
+static int slide_locked(struct tank_active *active, int64_t offset, struct tank_err *err)
+{
+	struct tank_partition *part = active->part;
+	const struct tank_segment *empty = &active->hint.end.segment;
+	struct tank_segment moved;
+
+	if (tank_partition_list(part, err))
+		return -1;
+	for (size_t i = 0; i + 1 < part->segments.count; i++)
+		if (remove_segment(part, &part->segments.items[i], err))
+			return -1;
+	if (tank_index_remove(part->format, &part->dir, empty->base, err) ||
+	    tank_dir_sync(&part->dir, err))
+		return -1;
+	/* Emptied, not unlinked: a writer that has it open must see that it no longer holds. */
+	if (ftruncate(active->hint_fd, 0) || fdatasync(active->hint_fd))
+		return tank_fail(err, errno, "%s/" TANK_HINT_FILE ": truncate", part->dir.path);
+	part->format->name_segment(offset, &moved);
+	if (tank_file_rename(&part->dir, empty->name, moved.name, err))
+		return -1;
+	return tank_dir_sync(&part->dir, err);
+}
+
+int tank_slide(struct tank_mirror *mirror, int64_t offset, struct tank_err *err)
+{
+	struct tank_appender appender = tank_appender_of(&mirror->part, true);
+	int rc = tank_appender_lock(&appender, &mirror->config, err);
+
+	if (rc == 0) {
+		rc = tank_appender_roll(&appender, err) ||
+		     slide_locked(&appender.active, offset, err) ||
+		     tank_active_recover(&appender.active, &mirror->config, err);
+		tank_appender_unlock(&appender);
+	}
+	tank_appender_close(&appender);
+	return rc ? -1 : 0;
+}
+
+/* A new clone needs only the name of its first segment. */
+static int begin_at(struct tank_mirror *mirror, int64_t offset, struct tank_err *err)
+{
+	struct tank_segment first;
+
+	tank_kafka_format.name_segment(offset, &first);
+	int fd = tank_dir_create(&mirror->part.dir, first.name, err);
+	if (fd < 0)
+		return -1;
+	close(fd);
+	return tank_dir_sync(&mirror->part.dir, err);
+}
+
+static int skip_to_end(struct tank_mirror *mirror, const struct tank_tail *tail,
+		       struct tank_err *err)
+{
+	int64_t next = mirror->catalog.head.next;
+
+	/* The window first, or a reader would take the offsets between for expired. */
+	mirror->window.committed = next;
+	if (tank_mirror_save(mirror, err))
+		return -1;
+	if (!tail->has_segment && !tail->is_hint_whole)
+		return begin_at(mirror, next, err);
+	int lock = tank_maintenance_lock(&mirror->part, true, err);
+	int rc = lock < 0 ? -1 : tank_slide(mirror, next, err);
+	tank_file_close(&lock);
+	return rc;
+}
+
+/* Returns 1 when what there is to pull would only be evicted again, 0 when not, or -1. */
+static int is_too_far_behind(struct tank_mirror *mirror, int64_t end, struct tank_err *err)
+{
+	int64_t room = mirror->config.values[TANK_LOCAL_RETENTION_BYTES];
+	const struct tank_head *head = &mirror->catalog.head;
+	struct tank_object_facts facts;
+	struct tank_entry entry;
+
+	if (end < head->start)
+		return 1;
+	if (!room || head->totals.bytes - head->expired_bytes <= room)
+		return 0;
+	int found = tank_catalog_find(&mirror->catalog, end, &entry, err);
+	if (found > 0)
+		found = tank_catalog_facts(&mirror->catalog, &entry.object, &facts, err);
+	return found <= 0 ? found : head->totals.bytes - facts.totals.bytes > room - entry.size;
+}
+
+struct copy {
+	struct tank_mirror *mirror;
+	struct tank_appender appender;
+	struct tank_fetched fetched;
+	TANK_ARRAY(struct tank_pending) batches;
+	int64_t end;
+};
+
+static int append_run(struct copy *copy, int64_t first, struct tank_err *err)
+{
+	struct tank_appender *appender = &copy->appender;
+	const struct tank_config *config = &copy->mirror->config;
+	size_t stored;
+	int rc;
+
+	if (tank_appender_lock(appender, config, err))
+		return -1;
+	if (appender->active.hint.end.at.offset != first)
+		rc = tank_fail(err, 0,
+			       "%s: ends at offset %" PRId64
+			       ", where no batch of the bucket begins",
+			       copy->mirror->part.dir.path, appender->active.hint.end.at.offset);
+	else
+		rc = tank_appender_write(appender, config, copy->fetched.batches.data,
+					 copy->batches.items, copy->batches.count, &stored, err);
+	tank_appender_unlock(appender);
+	return rc;
+}
+
+/* The batches before a damaged one are kept. */
+static int copy_run(struct copy *copy, struct tank_err *err)
+{
+	struct tank_mirror *mirror = copy->mirror;
+	struct tank_fetched *fetched = &copy->fetched;
+	struct tank_batch batch;
+	int rc;
+
+	if (tank_fetch_run(&mirror->catalog, copy->end, mirror->catalog.head.next, fetched, err))
+		return -1;
+	int64_t first = fetched->next, next = first;
+	for (copy->batches.count = 0; (rc = tank_fetched_next(fetched, &batch, err)) > 0;) {
+		struct tank_pending *pending = tank_array_add(&copy->batches);
+
+		if (!pending)
+			return tank_fail_memory(err);
+		*pending = (struct tank_pending){
+			.size = batch.size,
+			.count = (int32_t)TANK_MIN(batch.last + 1 - batch.first, INT32_MAX),
+			.min_timestamp = batch.count ? INT64_MIN : INT64_MAX,
+		};
+		next = batch.last + 1;
+	}
+	if (append_run(copy, first, err))
+		return -1;
+	copy->end = next;
+	return rc;
+}
+
+static int copy_all(struct copy *copy, struct tank_err *err)
+{
+	struct tank_mirror *mirror = copy->mirror;
+	const struct tank_session *session = mirror->replica->session;
+	const char *path = mirror->part.dir.path;
+	int64_t first = copy->end, next = mirror->catalog.head.next;
+	struct tank_err later;
+	int rc = 0;
+
+	while (rc == 0 && copy->end < next) {
+		rc = tank_stop_signal() ? tank_fail(err, EINTR, "%s", path) : copy_run(copy, err);
+		if (session->on_progress)
+			session->on_progress(path, copy->end - first, next - first);
+	}
+	if (copy->end == first)
+		return rc;
+	mirror->window.committed = copy->end;
+	if (tank_sync_written(&mirror->part, &copy->appender.written, rc ? &later : err) ||
+	    tank_mirror_save(mirror, rc ? &later : err))
+		return -1;
+	tank_explain("%s: pulled offsets %" PRId64 "-%" PRId64, path, first, copy->end - 1);
+	return rc;
+}
+
+int tank_pull(struct tank_mirror *mirror, const struct tank_tail *tail, struct tank_err *err)
+{
+	struct copy copy = { mirror, tank_appender_of(&mirror->part, true), .end = tail->end };
+
+	if (tail->end >= mirror->catalog.head.next)
+		return tail->has_segment ? 0 : skip_to_end(mirror, tail, err);
+	int skips = !tail->has_segment ? 1 : is_too_far_behind(mirror, tail->end, err);
+	if (skips)
+		return skips < 0 ? -1 : skip_to_end(mirror, tail, err);
+	int rc = copy_all(&copy, err);
+	tank_appender_close(&copy.appender);
+	tank_fetched_free(&copy.fetched);
+	free(copy.batches.items);
+	if (rc && (err->status == TANK_DAMAGED || err->status == TANK_OUT_OF_RANGE)) {
+		/* Readers will meet it in the bucket. It must not hold back all that follows. */
+		tank_warn("%s", err->msg);
+		return skip_to_end(mirror, tail, err);
+	}
+	return rc;
+}

@@ -1,0 +1,281 @@
+/*
+ * Objects end where a segment does, or before the batch that would take them past OBJECT_BYTES.
+ * So a push that is run again cuts the same objects, and what a killed one left is either written
+ * anew or is the beginning of a longer object.
+ */
+#include "remote/push.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "log/reader.h"
+#include "log/sync.h"
+
+#define OBJECT_BYTES (8 * TANK_MIB)
+#define UPLOADS 5
+/* A long push commits this often, so that an interruption costs little. */
+#define COMMIT_BYTES ((int64_t)(128 * TANK_MIB))
+
+struct upload {
+	struct tank_buf batches;
+	struct tank_object object;
+	struct tank_object_facts facts;
+	bool is_started;
+
+	struct tank_bucket bucket;
+	struct tank_object_path path;
+	int outcome;
+	struct tank_err failure;
+};
+
+struct push {
+	struct tank_mirror *mirror;
+	struct tank_reader reader;
+	struct upload uploads[UPLOADS];
+	size_t turn; /* counts the objects begun; the one being filled is turn % UPLOADS */
+	int64_t segment_base;
+	int64_t next; /* these two are as of the last batch taken */
+	struct tank_totals totals;
+	int64_t uncommitted_bytes;
+	bool has_failed_upload;
+};
+
+static void send_object(void *context)
+{
+	struct upload *upload = context;
+	struct tank_fact_headers metadata;
+
+	tank_facts_format(&upload->facts, &metadata);
+	upload->outcome = tank_bucket_put(&upload->bucket, upload->path.text,
+					  tank_buf_bytes(&upload->batches), metadata.headers,
+					  TANK_FACT_COUNT, &upload->failure);
+}
+
+static int commit(struct push *push, struct tank_err *err)
+{
+	struct tank_mirror *mirror = push->mirror;
+
+	if (!push->uncommitted_bytes)
+		return 0;
+	push->uncommitted_bytes = 0;
+	mirror->window.committed = mirror->catalog.head.next;
+	if (tank_mirror_commit(mirror, err) == 0)
+		return 0;
+	mirror->window = mirror->saved;
+	push->has_failed_upload = true;
+	return -1;
+}
+
+/* Waits for an upload, and moves the head in memory past it. They are collected in order. */
+static int collect(struct push *push, size_t turn, struct tank_err *err)
+{
+	struct upload *upload = &push->uploads[turn % UPLOADS];
+	struct tank_head *head = &push->mirror->catalog.head;
+	bool was_started = upload->is_started;
+
+	tank_worker_wait(&push->mirror->replica->session->carriers[turn % UPLOADS].worker);
+	upload->is_started = false;
+	if (!was_started || push->has_failed_upload)
+		return 0;
+	if (upload->outcome) {
+		push->has_failed_upload = true;
+		*err = upload->failure;
+		return -1;
+	}
+	head->next = upload->object.last + 1;
+	head->totals = upload->facts.totals;
+	push->uncommitted_bytes += (int64_t)upload->batches.len;
+	upload->batches.len = 0;
+	return 0;
+}
+
+/* Starts the object in hand on its way, and makes room for the next. */
+static int send_off(struct push *push, bool is_last, struct tank_err *err)
+{
+	struct tank_replica *replica = push->mirror->replica;
+	struct tank_carrier *carrier = &replica->session->carriers[push->turn % UPLOADS];
+	struct upload *upload = &push->uploads[push->turn % UPLOADS];
+
+	if (upload->batches.failed)
+		return tank_fail_memory(err);
+	if (!upload->batches.len)
+		return 0;
+	upload->object.last = push->next - 1;
+	upload->object.epoch = push->mirror->window.epoch;
+	upload->facts.totals = push->totals;
+	upload->path =
+		tank_path_of_object(&replica->link.ref, push->mirror->part.number, &upload->object);
+	upload->bucket = replica->bucket;
+	upload->is_started = true;
+	if (is_last) {
+		send_object(upload);
+	} else {
+		tank_worker_wait(&carrier->worker); /* it may have been reading ahead */
+		upload->bucket.http = &carrier->http;
+		tank_worker_give(&carrier->worker, send_object, upload);
+	}
+	if (collect(push, ++push->turn, err))
+		return -1;
+	return push->uncommitted_bytes >= COMMIT_BYTES ? commit(push, err) : 0;
+}
+
+static int add(struct push *push, const struct tank_batch *batch, struct tank_err *err)
+{
+	const struct tank_reader *reader = &push->reader;
+	struct upload *upload = &push->uploads[push->turn % UPLOADS];
+	struct stat st;
+
+	if (reader->segment.base != push->segment_base ||
+	    upload->batches.len + batch->size > OBJECT_BYTES) {
+		if (send_off(push, false, err))
+			return -1;
+		upload = &push->uploads[push->turn % UPLOADS];
+		push->totals.segments += reader->segment.base != push->segment_base &&
+					 reader->segment.base >= push->next;
+		push->segment_base = reader->segment.base;
+	}
+	if (!upload->batches.len) {
+		upload->object.first = push->next;
+		upload->facts.appended =
+			fstatat(reader->part.dir.fd, reader->segment.name, &st, 0) ?
+				tank_now() :
+				TANK_MAX(tank_timespec_ms(st.st_mtim), 0);
+	}
+	tank_buf_add(&upload->batches, batch->data, batch->size);
+	push->next = batch->last + 1;
+	push->totals.bytes += (int64_t)batch->size;
+	if (batch->count)
+		push->totals.max_time = TANK_MAX(push->totals.max_time, batch->max_timestamp);
+	return 0;
+}
+
+/* A broker's segments may skip offsets. In a bucket, empty batches cover those. */
+static int cover(struct push *push, int64_t next, struct tank_err *err)
+{
+	struct tank_buf filler = { 0 };
+	struct tank_builder builder;
+	struct tank_batch batch;
+	int rc = 0;
+
+	while (rc == 0 && push->next < next) {
+		filler.len = 0;
+		tank_builder_begin(&builder, &tank_kafka_format, &filler, push->next);
+		builder.last = TANK_MIN(next - 1, push->next + TANK_SEGMENT_MAX);
+		rc = tank_builder_seal(&builder, NULL, err) ||
+		     tank_kafka_format.frame(tank_buf_bytes(&filler), push->next, &batch) ||
+		     add(push, &batch, err);
+	}
+	tank_buf_free(&filler);
+	return rc ? -1 : 0;
+}
+
+static int take(struct push *push, const struct tank_batch *batch, struct tank_err *err)
+{
+	const char *path = push->reader.part.dir.path, *segment = push->reader.segment.name;
+
+	if (batch->magic != 2)
+		return tank_fail(
+			err, 0, "%s/%s: has Kafka messages of magic %d, which a bucket cannot take",
+			path, segment, batch->magic);
+	if (!batch->count && batch->first < push->next)
+		return cover(push, batch->last + 1, err);
+	if (batch->first < push->next)
+		return tank_fail_as(err, TANK_DAMAGED,
+				    "%s/%s: the bucket ends at offset %" PRId64 ", inside a batch",
+				    path, segment, push->next);
+	return cover(push, batch->first, err) ? -1 : add(push, batch, err);
+}
+
+static int read_all(struct push *push, int64_t end, struct tank_err *err)
+{
+	const struct tank_mirror *mirror = push->mirror;
+	const struct tank_session *session = mirror->replica->session;
+	struct tank_reader *reader = &push->reader;
+	int64_t first = push->next;
+	struct tank_batch batch;
+	int rc;
+
+	if (tank_reader_open(reader, mirror->part.topic, mirror->part.number, err))
+		return -1;
+	if (first < reader->local_start)
+		return tank_fail_as(err, TANK_DAMAGED,
+				    "%s: offsets %" PRId64 "-%" PRId64
+				    " are neither here nor in the bucket; put their segments back, "
+				    "or give the topic a new remote.url",
+				    mirror->part.dir.path, first, reader->local_start - 1);
+	if (tank_reader_seek(reader, first, err))
+		return -1;
+	reader->stop = end;
+	while ((rc = tank_reader_next(reader, &batch, err)) > 0) {
+		if (take(push, &batch, err))
+			return -1;
+		if (session->on_progress)
+			session->on_progress(mirror->part.dir.path, push->next - first,
+					     end - first);
+	}
+	return rc;
+}
+
+/* What came before a failure is committed too; the first failure is the one reported. */
+static int finish(struct push *push, int rc, struct tank_err *err)
+{
+	struct tank_err later;
+
+	if (!push->has_failed_upload && send_off(push, true, rc ? &later : err))
+		rc = -1;
+	for (size_t i = 1; i <= UPLOADS; i++)
+		if (collect(push, push->turn + i, rc ? &later : err))
+			rc = -1;
+	if ((!rc || err->code != TANK_STORE_AWAY) && commit(push, rc ? &later : err))
+		rc = -1;
+	return rc;
+}
+
+/* Only so does no copy of this directory write other bytes under the names that we use. */
+static int secure_epoch(struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_head *head = &mirror->catalog.head;
+	int64_t site = tank_mirror_site(&mirror->part);
+
+	if (tank_replica_authorize(mirror->replica, err))
+		return -1;
+	if (mirror->window.site == site)
+		return 0;
+	if (tank_replica_probe(mirror->replica, err) ||
+	    tank_replica_claim_head(mirror->replica, head->claim, head, err) ||
+	    tank_mirror_commit(mirror, err))
+		return -1;
+	mirror->window.site = site;
+	mirror->window.epoch = tank_head_epoch(head);
+	return tank_mirror_save(mirror, err);
+}
+
+int tank_push(struct tank_mirror *mirror, int64_t end, struct tank_err *err)
+{
+	const struct tank_head *head = &mirror->catalog.head;
+	int64_t first = head->next, synced;
+
+	if (end <= first)
+		return 0;
+	if (head->state != TANK_HEAD_OPEN)
+		return tank_fail(err, 0, "%s: is sealed in the bucket", mirror->part.dir.path);
+	if (tank_sync_through(mirror->part.topic, mirror->part.number, end, &synced, err) ||
+	    secure_epoch(mirror, err))
+		return -1;
+	struct push *push = malloc(sizeof *push);
+	if (!push)
+		return tank_fail_memory(err);
+	*push = (struct push){
+		.mirror = mirror, .segment_base = -1, .next = first, .totals = head->totals
+	};
+	int rc = finish(push, read_all(push, end, err), err);
+	tank_reader_close(&push->reader);
+	for (size_t i = 0; i < UPLOADS; i++)
+		tank_buf_free(&push->uploads[i].batches);
+	free(push);
+	if (mirror->window.committed > first)
+		tank_explain("%s: pushed offsets %" PRId64 "-%" PRId64, mirror->part.dir.path,
+			     first, mirror->window.committed - 1);
+	return rc;
+}

@@ -1,0 +1,10 @@
+/* The owner's half of a sync. */
+#ifndef TANK_REMOTE_PUSH_H
+#define TANK_REMOTE_PUSH_H
+
+#include "remote/mirror.h"
+
+/* Syncs the records from the head's end up to `end`, uploads them and commits them. */
+int tank_push(struct tank_mirror *mirror, int64_t end, struct tank_err *err);
+
+#endif

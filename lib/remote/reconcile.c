@@ -1,0 +1,316 @@
+/*
+ * No step trusts that the one before it was recorded. Each sync reads the head and compares: what
+ * the window does not know to be committed is checked against the bucket's own batches. That one
+ * rule settles lost replies, killed runs, take-overs and directories restored from a backup.
+ */
+#include "remote/reconcile.h"
+
+#include <inttypes.h>
+
+#include "base/lock.h"
+#include "base/stop.h"
+#include "remote/aside.h"
+#include "remote/attach.h"
+#include "remote/positions.h"
+#include "remote/pull.h"
+#include "remote/push.h"
+#include "remote/stored_config.h"
+
+/* How often a race for the head is run again. A busy owner can win many against a take-over. */
+#define SYNC_TRIES 8
+#define TAKE_OVER_TRIES 200
+
+struct job {
+	struct tank_roster *roster; /* NULL to leave groups and config alone */
+	bool takes_over;
+	bool has_set_aside;
+};
+
+/* A writer that was let in before the window changed has left once its lock can be had. */
+static int find_tail(struct tank_mirror *mirror, struct tank_tail *tail, struct tank_err *err)
+{
+	if (!mirror->window.is_owner && !mirror->replica->is_read_only) {
+		if (tank_mirror_save(mirror, err) || tank_lock_dir(&mirror->part.dir, err))
+			return -1;
+		tank_unlock_dir(&mirror->part.dir);
+	}
+	return tank_tail_find(&mirror->part, tail, err);
+}
+
+static int find_agreed(struct tank_mirror *mirror, const struct tank_tail *tail, int64_t *agreed,
+		       struct tank_err *err)
+{
+	const struct tank_head *head = &mirror->catalog.head;
+	const struct tank_window *window = &mirror->window;
+	/* Another owner's batch is not ours even if, by chance, it has the same bytes. */
+	int64_t limit = window->epoch ? tank_head_epoch_end(head, window->epoch) : head->next;
+
+	*agreed = TANK_MIN(TANK_MAX(window->committed, tail->local_start),
+			   TANK_MIN(tail->end, head->next));
+	return tank_compare(mirror, agreed, TANK_MIN(limit, tail->end), err);
+}
+
+static void step_down(struct tank_mirror *mirror)
+{
+	struct tank_window *window = &mirror->window;
+
+	if (tank_mirror_is_claimed(mirror)) {
+		tank_warn(
+			"%s: the bucket has records of its own writing that it lacks, so it is an "
+			"old copy; it takes no appends until tank-sync --take-over",
+			mirror->part.dir.path);
+		window->claim = -window->claim;
+	} else {
+		tank_explain("%s: was taken over by %s", mirror->part.dir.path, window->owner);
+	}
+	window->is_owner = false;
+}
+
+static int lead(struct tank_mirror *mirror, const struct job *job, int64_t end,
+		struct tank_err *err)
+{
+	struct tank_head *head = &mirror->catalog.head;
+	struct tank_replica *replica = mirror->replica;
+
+	mirror->window.committed = head->next;
+	if (tank_mirror_save(mirror, err) || tank_push(mirror, end, err))
+		return -1;
+	if (!job->roster)
+		return 0;
+	int64_t positions = head->positions, config = head->config;
+	if (tank_positions_push(mirror, job->roster, err) ||
+	    (!mirror->part.number && tank_stored_config_push(replica, err)))
+		return -1;
+	if (!mirror->part.number)
+		head->config = replica->link.config;
+	return head->positions == positions && head->config == config ?
+		       0 :
+		       tank_mirror_commit(mirror, err);
+}
+
+static int follow(struct tank_mirror *mirror, struct job *job, struct tank_tail *tail,
+		  int64_t agreed, struct tank_err *err)
+{
+	const struct tank_head *head = &mirror->catalog.head;
+	struct tank_window *window = &mirror->window;
+	struct tank_replica *replica = mirror->replica;
+
+	if (tail->end > agreed) {
+		job->has_set_aside = true;
+		if (tank_aside_begin(mirror, agreed, err) || tank_aside_finish(mirror, err) ||
+		    tank_tail_find(&mirror->part, tail, err))
+			return -1;
+	}
+	/* From here on, whatever lies past `committed` was pulled. */
+	window->committed = TANK_MAX(window->committed, agreed);
+	window->epoch = 0;
+	if (tank_mirror_save(mirror, err))
+		return -1;
+	if (job->roster && !mirror->part.number &&
+	    (head->config != replica->link.config || tank_mirror_is_claimed(mirror)) &&
+	    (tank_stored_config_pull(replica, err) ||
+	     tank_mirror_check_fit(replica, &mirror->part, &mirror->config, err)))
+		return -1;
+	mirror->config.values[TANK_REMOTE_URL] = 0;
+	if (tank_pull(mirror, tail, err))
+		return -1;
+	return job->roster ? tank_positions_pull(mirror, job->roster, err) : 0;
+}
+
+/* Levels the partition with the head in hand. */
+static int level(struct tank_mirror *mirror, struct job *job, struct tank_err *err)
+{
+	const struct tank_head *head = &mirror->catalog.head;
+	struct tank_window *window = &mirror->window;
+	struct tank_tail tail;
+	int64_t agreed;
+
+	if (window->is_owner && !tank_mirror_is_claimed(mirror))
+		step_down(mirror);
+	job->has_set_aside |= window->is_cutting;
+	if ((window->is_cutting && tank_aside_finish(mirror, err)) ||
+	    find_tail(mirror, &tail, err) || find_agreed(mirror, &tail, &agreed, err))
+		return -1;
+	if (window->is_owner && agreed == head->next)
+		return lead(mirror, job, tail.end, err);
+	if (window->is_owner) {
+		step_down(mirror);
+		return level(mirror, job, err);
+	}
+	if (follow(mirror, job, &tail, agreed, err))
+		return -1;
+	if (!tank_mirror_is_claimed(mirror) || !job->roster)
+		return 0;
+	/* Our take-over is in the head, and all that was committed before it is here. */
+	window->is_owner = true;
+	window->epoch = tank_head_epoch(head);
+	tank_explain("%s: this machine writes it now, in epoch %" PRId64, mirror->part.dir.path,
+		     window->epoch);
+	return lead(mirror, job, head->next, err);
+}
+
+/* The claim is saved first, so that a run which is killed after the write knows it for its own. */
+static int seize(struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_head *head = &mirror->catalog.head;
+	struct tank_replica *replica = mirror->replica;
+
+	mirror->window.claim = replica->claim;
+	if (tank_mirror_save(mirror, err))
+		return -1;
+	for (int tries = 1;; tries++) {
+		/* Just before the write, to leave a busy owner the least time to come between. */
+		if (tank_mirror_reload(mirror, err))
+			return -1;
+		if (tank_mirror_is_claimed(mirror))
+			return 0;
+		if (head->state != TANK_HEAD_OPEN)
+			return tank_fail(err, 0, "%s: is sealed in the bucket",
+					 mirror->part.dir.path);
+		if (tank_replica_claim_head(replica, replica->claim, head, err))
+			return -1;
+		if (tank_mirror_commit(mirror, err) == 0)
+			break;
+		if (err->code != EAGAIN || tries == TAKE_OVER_TRIES)
+			return -1;
+	}
+	mirror->window.site = tank_mirror_site(&mirror->part);
+	return 0;
+}
+
+static int attempt(struct tank_replica *replica, int number, struct job *job, struct tank_err *err)
+{
+	struct tank_mirror mirror;
+	int rc = tank_mirror_open(&mirror, replica, number, err) || level(&mirror, job, err);
+
+	if (rc == 0 && job->takes_over && !mirror.window.is_owner)
+		rc = seize(&mirror, err) || level(&mirror, job, err);
+	tank_mirror_close(&mirror);
+	return rc ? -1 : 0;
+}
+
+static int sync_partition(struct tank_replica *replica, int number, struct job *job,
+			  struct tank_err *err)
+{
+	int rc = attempt(replica, number, job, err);
+
+	for (int tries = 1; rc && err->code == EAGAIN && tries < SYNC_TRIES; tries++)
+		rc = attempt(replica, number, job, err);
+	if (rc || !job->has_set_aside || job->takes_over)
+		return rc;
+	return tank_fail(err, 0, "%s/%d: not all of its records reached the bucket",
+			 replica->topic.name, number);
+}
+
+static int sync_partitions(struct tank_replica *replica, const struct tank_sync_options *options,
+			   struct tank_roster *roster, struct tank_err *err)
+{
+	/* Partition 0 comes first, and may bring news of more. */
+	for (int number = 0; number < replica->topic.partitions; number++) {
+		struct job job = { roster, .takes_over = options->takes_over };
+
+		if (!tank_partition_set_has(options->partitions, number))
+			continue;
+		if (tank_stop_signal())
+			return tank_fail(err, EINTR, "%s", replica->topic.name);
+		if (number >= replica->link.partitions && tank_replica_extend(replica, err))
+			return -1;
+		if (sync_partition(replica, number, &job, err) == 0)
+			continue;
+		if (err->code == TANK_STORE_AWAY || err->code == EINTR)
+			return -1;
+		options->on_failure(options->context, err);
+	}
+	return tank_partition_set_check(options->partitions, &replica->topic, err);
+}
+
+int tank_sync_topic(struct tank_replica *replica, const struct tank_sync_options *options,
+		    struct tank_err *err)
+{
+	struct tank_roster roster = { 0 };
+
+	if (tank_replica_refresh(replica, err) ||
+	    (options->takes_over &&
+	     (tank_replica_authorize(replica, err) || tank_replica_probe(replica, err))))
+		return -1;
+	int64_t counted = replica->link.partitions;
+	int rc = sync_partitions(replica, options, &roster, err);
+	/* Only the head of partition 0 tells the others that the config counts more. */
+	if (rc == 0 && replica->link.partitions > counted)
+		rc = sync_partition(replica, 0, &(struct job){ .roster = &roster }, err);
+	tank_roster_free(&roster);
+	return rc;
+}
+
+/* Returns 1 when a push that we would have waited for has done our work, 0 when not, or -1. */
+static int is_committed(struct tank_replica *replica, int number, int64_t end, struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(&replica->topic, number);
+	struct tank_window window;
+	int rc = tank_replica_lock_partition(replica, number, err) ||
+		 tank_partition_open(&part, err) || tank_window_load(&part, &window, err) < 0;
+
+	tank_partition_close(&part);
+	return rc ? -1 : window.committed >= end;
+}
+
+int tank_sync_records(struct tank_replica *replica, int number, int64_t end, struct tank_err *err)
+{
+	struct job job = { 0 };
+
+	if (number >= replica->link.partitions && tank_replica_extend(replica, err))
+		return -1;
+	int done = is_committed(replica, number, end, err);
+	if (!done)
+		return sync_partition(replica, number, &job, err);
+	tank_replica_unlock_partition(replica, number);
+	return done < 0 ? -1 : 0;
+}
+
+static int survey_mirror(struct tank_replica *replica, int number, const struct tank_tail *tail,
+			 struct tank_standing_report *out, struct tank_err *err)
+{
+	struct tank_mirror mirror;
+	const struct tank_head *head = &mirror.catalog.head;
+	int rc = tank_mirror_open(&mirror, replica, number, err) ||
+		 find_agreed(&mirror, tail, &out->agreed, err);
+
+	out->is_owner = mirror.window.is_owner && tank_mirror_is_claimed(&mirror) &&
+			out->agreed == head->next;
+	memcpy(out->owner, head->owner, sizeof out->owner);
+	out->epoch = tank_head_epoch(head);
+	out->remote_start = head->start;
+	out->remote_end = head->next;
+	out->remote_bytes = head->totals.bytes - head->expired_bytes;
+	/* The owner may have pushed since the tail was found. */
+	if (rc == 0 && mirror.window.is_owner && mirror.window.committed == head->next &&
+	    tank_mirror_is_claimed(&mirror) && tail->end < head->next) {
+		out->is_owner = true;
+		out->agreed = out->local_end = head->next;
+	}
+	tank_mirror_close(&mirror);
+	return rc ? -1 : 0;
+}
+
+int tank_sync_survey(struct tank_replica *replica, int number, struct tank_standing_report *out,
+		     struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(&replica->topic, number);
+	struct tank_tail tail;
+	int rc = tank_tail_find(&part, &tail, err);
+
+	tank_partition_close(&part);
+	if (rc)
+		return -1;
+	*out = (struct tank_standing_report){
+		.is_owner = true,
+		.local_start = tail.local_start,
+		.local_end = tail.end,
+		.remote_start = tail.local_start,
+		.remote_end = tail.local_start,
+		.agreed = tail.local_start,
+	};
+	if (number >= replica->link.partitions || replica->link.is_founding)
+		return 0;
+	return survey_mirror(replica, number, &tail, out, err);
+}

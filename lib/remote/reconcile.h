@@ -1,0 +1,36 @@
+/* Bringing a topic and its bucket level, in whichever direction each partition calls for. */
+#ifndef TANK_REMOTE_RECONCILE_H
+#define TANK_REMOTE_RECONCILE_H
+
+#include "log/selection.h"
+#include "remote/mirror.h"
+
+struct tank_sync_options {
+	const struct tank_partition_set *partitions;
+	bool takes_over;
+	/* Told of a partition that fails, while the others go on. */
+	void (*on_failure)(void *context, const struct tank_err *err);
+	void *context;
+};
+
+/* The replica is attached. A failure here concerns the whole topic. */
+int tank_sync_topic(struct tank_replica *replica, const struct tank_sync_options *options,
+		    struct tank_err *err);
+/* One partition's records and no more, as quickly as can be: a writer is waiting. */
+int tank_sync_records(struct tank_replica *replica, int number, int64_t end, struct tank_err *err);
+
+/* What a sync would find. */
+struct tank_standing_report {
+	bool is_owner;
+	char owner[TANK_OWNER_SIZE];
+	int64_t epoch;
+	int64_t local_start, local_end;
+	int64_t remote_start, remote_end, remote_bytes;
+	int64_t agreed; /* what is here from this offset on is not in the bucket */
+};
+
+/* For a read-only replica. One that is not attached has nothing in its bucket. */
+int tank_sync_survey(struct tank_replica *replica, int number, struct tank_standing_report *out,
+		     struct tank_err *err);
+
+#endif

@@ -1,0 +1,363 @@
+#include "remote/replica.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/lock.h"
+#include "base/state.h"
+#include "base/unicode.h"
+
+#define LINK_FILE ".remote"
+#define LOCK_FILE ".remote.lock"
+#define LINK_LOCK TANK_PARTITIONS_MAX
+
+static const struct tank_state_kind kind = { "TKRT", 1 };
+
+static bool take_text(struct tank_fields *fields, char *out, size_t size)
+{
+	return tank_bytes_copy(tank_fields_take_bytes(fields), out, size);
+}
+
+static bool decode_link(struct tank_fields *fields, struct tank_link *link)
+{
+	char url[TANK_SETTING_SIZE];
+	struct tank_err ignored;
+
+	link->log = tank_fields_take(fields);
+	link->is_founding = tank_fields_take(fields);
+	link->partitions = tank_fields_take(fields);
+	link->config = tank_fields_take(fields);
+	link->listing = tank_fields_take(fields);
+	if (!take_text(fields, url, sizeof url) ||
+	    tank_location_parse(url, &link->location, &ignored) ||
+	    !take_text(fields, link->ref.topic, sizeof link->ref.topic) ||
+	    !take_text(fields, link->ref.branch, sizeof link->ref.branch))
+		return false;
+	for (link->keys.count = 0; tank_fields_remain(fields);) {
+		struct tank_pin *pin = tank_array_add(&link->keys);
+
+		if (!pin || !tank_public_key_parse(tank_fields_take_bytes(fields), &pin->key) ||
+		    !tank_public_key_parse(tank_fields_take_bytes(fields), &pin->allowed_by))
+			return false;
+		pin->is_revoked = tank_fields_take(fields);
+	}
+	return !fields->overrun && link->keys.count;
+}
+
+static int load_link(struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_dir *dir = &replica->topic.dir;
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int rc = tank_state_load(dir, LINK_FILE, &kind, &buf, &fields, err);
+
+	if (rc > 0 && !decode_link(&fields, &replica->link))
+		rc = tank_state_fail_damaged(dir, LINK_FILE, err);
+	tank_buf_free(&buf);
+	replica->bucket.location = replica->link.location;
+	return rc < 0 ? -1 : 0;
+}
+
+int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_link *link = &replica->link;
+	struct tank_buf buf = { 0 };
+
+	if (replica->is_read_only)
+		return 0;
+	tank_state_begin(&buf, &kind);
+	tank_state_add(&buf, link->log);
+	tank_state_add(&buf, link->is_founding);
+	tank_state_add(&buf, link->partitions);
+	tank_state_add(&buf, link->config);
+	tank_state_add(&buf, link->listing);
+	tank_state_add_bytes(&buf, tank_bytes_of(link->location.url));
+	tank_state_add_bytes(&buf, tank_bytes_of(link->ref.topic));
+	tank_state_add_bytes(&buf, tank_bytes_of(link->ref.branch));
+	for (size_t i = 0; i < link->keys.count; i++) {
+		tank_state_add_bytes(&buf, tank_bytes_of(link->keys.items[i].key.text));
+		tank_state_add_bytes(&buf, tank_bytes_of(link->keys.items[i].allowed_by.text));
+		tank_state_add(&buf, link->keys.items[i].is_revoked);
+	}
+	int rc = tank_state_save(&replica->topic.dir, LINK_FILE, &buf, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+int tank_replica_open(struct tank_replica *replica, struct tank_session *session,
+		      const struct tank_dir *root, const char *name, struct tank_err *err)
+{
+	*replica = (struct tank_replica){
+		.session = session,
+		.bucket.http = &session->http,
+		.claim = tank_random() | 1,
+		.lock_fd = -1,
+	};
+	return tank_topic_open(root, name, &replica->topic, err) ? -1 : load_link(replica, err);
+}
+
+void tank_replica_close(struct tank_replica *replica)
+{
+	tank_file_close(&replica->lock_fd);
+	tank_topic_close(&replica->topic);
+	free(replica->link.keys.items);
+	replica->link = (struct tank_link){ 0 };
+}
+
+int tank_replica_lock_partition(struct tank_replica *replica, int number, struct tank_err *err)
+{
+	const struct tank_dir *dir = &replica->topic.dir;
+
+	if (replica->is_read_only)
+		return 0;
+	if (replica->lock_fd < 0)
+		replica->lock_fd = tank_file_open(dir, LOCK_FILE, TANK_CREATE, err);
+	if (replica->lock_fd < 0)
+		return -1;
+	return tank_lock_range(replica->lock_fd, number, 1, TANK_LOCK_WAIT | TANK_LOCK_STOPPABLE,
+			       dir->path, err);
+}
+
+void tank_replica_unlock_partition(struct tank_replica *replica, int number)
+{
+	if (replica->lock_fd >= 0)
+		tank_unlock_bytes(replica->lock_fd, number, 1);
+}
+
+int tank_replica_lock_link(struct tank_replica *replica, struct tank_err *err)
+{
+	if (replica->link_locks++ || replica->is_read_only ||
+	    (tank_replica_lock_partition(replica, LINK_LOCK, err) == 0 &&
+	     load_link(replica, err) == 0))
+		return 0;
+	tank_replica_unlock_link(replica);
+	return -1;
+}
+
+void tank_replica_unlock_link(struct tank_replica *replica)
+{
+	if (!--replica->link_locks)
+		tank_replica_unlock_partition(replica, LINK_LOCK);
+}
+
+struct key_listing {
+	struct tank_names paths;
+	struct tank_buf etags;
+};
+
+static int collect_key(void *context, const struct tank_listed *entry, struct tank_err *err)
+{
+	struct key_listing *listing = context;
+
+	tank_buf_printf(&listing->etags, "%s %s\n", entry->key, entry->etag.text);
+	return tank_names_add(&listing->paths, entry->key, err);
+}
+
+static int check_branch(const struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_ref *ref = &replica->link.ref;
+	struct tank_object_path path = tank_path_of_branch(ref);
+	struct tank_bytes name;
+	struct tank_etag etag;
+	int found = tank_bucket_get(&replica->bucket, path.text, &name, &etag, err);
+
+	if (found <= 0 || tank_bytes_equal(tank_text_trim(name), tank_bytes_of(ref->branch)))
+		return found < 0 ? -1 : 0;
+	tank_fail(err, 0, "the current branch is not %s, which this directory follows",
+		  ref->branch);
+	return tank_bucket_fail_in(&replica->bucket, path.text, err);
+}
+
+static int learn(struct tank_replica *replica, const struct key_listing *found, int64_t fingerprint,
+		 struct tank_err *err)
+{
+	struct tank_key_source source = tank_replica_keys(replica);
+
+	if (tank_replica_lock_link(replica, err))
+		return -1;
+	int rc = tank_keyring_learn(&replica->link.keys, &source, &found->paths, err) ||
+		 check_branch(replica, err);
+	if (rc == 0) {
+		replica->link.listing = fingerprint;
+		rc = tank_replica_save_link(replica, err);
+	}
+	tank_replica_unlock_link(replica);
+	return rc ? -1 : 0;
+}
+
+int tank_replica_refresh(struct tank_replica *replica, struct tank_err *err)
+{
+	/* This prefix takes in both b/k/ and the branch object. */
+	struct tank_object_path prefix = tank_path_in_topic(&replica->link.ref, "b");
+	struct key_listing found = { 0 };
+	struct tank_listing listing = { prefix.text, .visit = collect_key, .context = &found };
+
+	if (replica->has_fresh_keys)
+		return 0;
+	int rc = tank_bucket_list(&replica->bucket, &listing, err);
+	int64_t fingerprint = tank_fingerprint(tank_buf_bytes(&found.etags));
+	if (rc == 0 && fingerprint != replica->link.listing)
+		rc = learn(replica, &found, fingerprint, err);
+	tank_names_free(&found.paths);
+	tank_buf_free(&found.etags);
+	replica->has_fresh_keys = rc == 0;
+	return rc;
+}
+
+/* A key that we do not know may have been allowed a moment ago. */
+static int look_for_key(struct tank_replica *replica, const struct tank_hex *key,
+			struct tank_err *err)
+{
+	if (tank_keyring_find(&replica->link.keys, key))
+		return 0;
+	replica->has_fresh_keys = false;
+	return tank_replica_refresh(replica, err);
+}
+
+static int check_log(const struct tank_replica *replica, int64_t log, const char *path,
+		     struct tank_err *err)
+{
+	if (log == replica->link.log)
+		return 0;
+	tank_fail(err, 0,
+		  "belongs to another topic of this name, made since %s met the bucket; remove "
+		  "that and clone anew",
+		  replica->topic.dir.path);
+	return tank_bucket_fail_in(&replica->bucket, path, err);
+}
+
+static int check_signer(struct tank_replica *replica, const struct tank_hex *signer,
+			const char *path, struct tank_err *err)
+{
+	const struct tank_keyring *keys = &replica->link.keys;
+
+	if (look_for_key(replica, signer, err))
+		return -1;
+	if (tank_keyring_trusts(keys, signer))
+		return 0;
+	tank_fail(err, 0, "refused: it is signed by %s key, %s",
+		  tank_keyring_find(keys, signer) ? "a revoked" : "an unknown", signer->text);
+	return tank_bucket_fail_in(&replica->bucket, path, err);
+}
+
+int tank_replica_verify(struct tank_replica *replica, const struct tank_document *document,
+			const char *path, struct tank_err *err)
+{
+	if (check_log(replica, document->log, path, err))
+		return -1;
+	return check_signer(replica, &document->signer, path, err);
+}
+
+int tank_replica_authorize(struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_hex *key = &replica->session->identity.key;
+	const char *name = replica->topic.name;
+
+	if (tank_identity_load(&replica->session->identity, err) || look_for_key(replica, key, err))
+		return -1;
+	if (tank_keyring_trusts(&replica->link.keys, key))
+		return 0;
+	if (tank_keyring_find(&replica->link.keys, key))
+		tank_fail(err, 0, "%s: this machine's key, %s, was revoked", name, key->text);
+	else
+		tank_fail(err, 0,
+			  "%s: this machine is not allowed to write; on one that is, run "
+			  "tank-sync --allow %s %s",
+			  name, key->text, name);
+	err->code = TANK_STORE_AWAY;
+	return -1;
+}
+
+int tank_replica_probe(struct tank_replica *replica, struct tank_err *err)
+{
+	char name[32];
+
+	snprintf(name, sizeof name, "probe/%016" PRIx64, (uint64_t)replica->claim);
+	if (!replica->has_probed &&
+	    tank_bucket_probe(&replica->bucket, tank_path_in_topic(&replica->link.ref, name).text,
+			      err))
+		return -1;
+	replica->has_probed = true;
+	return 0;
+}
+
+int tank_replica_swap(struct tank_replica *replica, const char *path, struct tank_buf *document,
+		      struct tank_etag *etag, struct tank_err *err)
+{
+	if (tank_replica_authorize(replica, err) ||
+	    tank_document_sign(document, &replica->session->identity, err))
+		return -1;
+	int rc = tank_bucket_swap(&replica->bucket, path, tank_buf_bytes(document), etag, err);
+	if (rc)
+		return rc < 0 ? -1 : 0;
+	tank_fail_as(err, TANK_BUSY, "another machine is changing it");
+	err->code = EAGAIN;
+	return tank_bucket_fail_in(&replica->bucket, path, err);
+}
+
+int tank_replica_peek_head(struct tank_replica *replica, int number, struct tank_head *out,
+			   struct tank_err *err)
+{
+	struct tank_object_path path = tank_path_of_head(&replica->link.ref, number);
+	struct tank_document document;
+	struct tank_bytes text;
+
+	tank_head_free(out);
+	int found = tank_bucket_get(&replica->bucket, path.text, &text, &out->etag, err);
+	if (found <= 0)
+		return found;
+	if (tank_document_open(text, "head", path.text, &document, err) ||
+	    tank_head_parse(document.lines, out, err)) {
+		tank_head_free(out);
+		return tank_bucket_fail_in(&replica->bucket, path.text, err);
+	}
+	out->log = document.log;
+	out->signer = document.signer;
+	return 1;
+}
+
+int tank_replica_load_head(struct tank_replica *replica, int number, struct tank_head *out,
+			   struct tank_err *err)
+{
+	struct tank_object_path path = tank_path_of_head(&replica->link.ref, number);
+	int found = tank_replica_peek_head(replica, number, out, err);
+
+	if (found <= 0 || (check_log(replica, out->log, path.text, err) == 0 &&
+			   (replica->trusts_any_head ||
+			    check_signer(replica, &out->signer, path.text, err) == 0)))
+		return found;
+	tank_head_free(out);
+	return -1;
+}
+
+int tank_replica_store_head(struct tank_replica *replica, int number, struct tank_head *head,
+			    struct tank_err *err)
+{
+	struct tank_object_path path = tank_path_of_head(&replica->link.ref, number);
+	struct tank_buf document = { 0 };
+
+	head->serial++;
+	tank_document_begin(&document, "head", path.text, replica->link.log);
+	tank_head_add_lines(head, &document);
+	int rc = tank_replica_swap(replica, path.text, &document, &head->etag, err);
+	tank_buf_free(&document);
+	return rc;
+}
+
+int tank_replica_claim_head(const struct tank_replica *replica, int64_t claim,
+			    struct tank_head *head, struct tank_err *err)
+{
+	char host[HOST_NAME_MAX + 1] = "", root[PATH_MAX];
+	const char *path = replica->topic.root->path;
+
+	gethostname(host, sizeof host - 1);
+	snprintf(head->owner, sizeof head->owner, "%s:%.180s", host,
+		 realpath(path, root) ? root : path);
+	tank_make_printable(head->owner);
+	head->claim = claim;
+	return tank_head_raise_epoch(head, err);
+}

@@ -1,0 +1,87 @@
+/*
+ * A local topic and its line of history in a bucket.
+ *
+ * The topic's .remote file ties the two: a sealed block (base/state.h), "TKRT" version 1, with the
+ * fields of tank_link in their order. Byte N of its .remote.lock is held while partition N is
+ * synced, and a byte past them all while the link changes. They are taken in that order.
+ */
+#ifndef TANK_REMOTE_REPLICA_H
+#define TANK_REMOTE_REPLICA_H
+
+#include "remote/head.h"
+#include "remote/keyring.h"
+#include "remote/session.h"
+
+/* Zeroed is a topic that has not met a bucket. */
+struct tank_link {
+	int64_t log;
+	int64_t is_founding; /* this directory began the topic in the bucket, and is not done */
+	int64_t partitions;  /* that the bucket's config counts */
+	int64_t config;	     /* fingerprints of that config, and of the listing of keys */
+	int64_t listing;
+	struct tank_location location;
+	struct tank_ref ref;
+	struct tank_keyring keys;
+};
+
+struct tank_replica {
+	struct tank_session *session; /* borrowed */
+	struct tank_topic topic;
+	struct tank_config config;
+	struct tank_location wanted; /* remote.url; empty when there is none */
+	struct tank_link link;
+	struct tank_bucket bucket;
+	int64_t claim; /* for the partitions that this run takes */
+	int lock_fd, link_locks;
+
+	/* The caller may set these. */
+	bool is_read_only;    /* nothing is locked or saved */
+	bool trusts_any_head; /* to replace one that an untrusted key signed */
+
+	/* Each is done once a run. */
+	bool has_fresh_keys, has_probed;
+};
+
+/* Reads only local files. Borrows root. After a failure, closing is harmless. */
+int tank_replica_open(struct tank_replica *replica, struct tank_session *session,
+		      const struct tank_dir *root, const char *name, struct tank_err *err);
+void tank_replica_close(struct tank_replica *replica);
+
+int tank_replica_lock_partition(struct tank_replica *replica, int number, struct tank_err *err);
+void tank_replica_unlock_partition(struct tank_replica *replica, int number);
+/* Reads the link anew. Calls may nest. After a failure the lock is not held. */
+int tank_replica_lock_link(struct tank_replica *replica, struct tank_err *err);
+void tank_replica_unlock_link(struct tank_replica *replica);
+int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err);
+
+static inline struct tank_key_source tank_replica_keys(const struct tank_replica *replica)
+{
+	return (struct tank_key_source){ &replica->bucket, &replica->link.ref, replica->link.log };
+}
+
+/* Learns of new and revoked keys, and checks the current branch. One request if nothing is new. */
+int tank_replica_refresh(struct tank_replica *replica, struct tank_err *err);
+/* Refuses a document of another log, or one that no trusted key signed. */
+int tank_replica_verify(struct tank_replica *replica, const struct tank_document *document,
+			const char *path, struct tank_err *err);
+/* Loads this machine's key, and refuses if it is not allowed to write. */
+int tank_replica_authorize(struct tank_replica *replica, struct tank_err *err);
+/* Refuses a store that ignores conditional writes. */
+int tank_replica_probe(struct tank_replica *replica, struct tank_err *err);
+/* Signs the document and writes it as tank_bucket_swap does. A lost race fails with EAGAIN. */
+int tank_replica_swap(struct tank_replica *replica, const char *path, struct tank_buf *document,
+		      struct tank_etag *etag, struct tank_err *err);
+
+/* These replace *out, and return 1, 0 when there is no head, or -1. The first trusts anyone. */
+int tank_replica_peek_head(struct tank_replica *replica, int number, struct tank_head *out,
+			   struct tank_err *err);
+int tank_replica_load_head(struct tank_replica *replica, int number, struct tank_head *out,
+			   struct tank_err *err);
+/* Raises the serial and swaps the head in. */
+int tank_replica_store_head(struct tank_replica *replica, int number, struct tank_head *head,
+			    struct tank_err *err);
+/* Makes it this directory's, in a new epoch. It is not stored yet. */
+int tank_replica_claim_head(const struct tank_replica *replica, int64_t claim,
+			    struct tank_head *head, struct tank_err *err);
+
+#endif

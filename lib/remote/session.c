@@ -1,0 +1,27 @@
+#include "remote/session.h"
+
+#include <stdlib.h>
+
+int tank_session_open(struct tank_session *session, bool (*is_abandoned)(void),
+		      struct tank_err *err)
+{
+	*session = (struct tank_session){ .http.is_abandoned = is_abandoned };
+	for (size_t i = 0; i < TANK_CARRIERS; i++)
+		session->carriers[i].http.is_abandoned = is_abandoned;
+	return tank_http_init(err);
+}
+
+void tank_session_close(struct tank_session *session)
+{
+	for (size_t i = 0; i < TANK_CARRIERS; i++) {
+		tank_worker_close(&session->carriers[i].worker);
+		tank_http_close(&session->carriers[i].http);
+	}
+	for (size_t i = 0; i < session->spools.count; i++) {
+		tank_file_close(&session->spools.items[i]->fd);
+		free(session->spools.items[i]);
+	}
+	free(session->spools.items);
+	tank_identity_free(&session->identity);
+	tank_http_close(&session->http);
+}

@@ -1,0 +1,51 @@
+/* What one run keeps from topic to topic: its connections, its key, and what it has downloaded. */
+#ifndef TANK_REMOTE_SESSION_H
+#define TANK_REMOTE_SESSION_H
+
+#include "base/worker.h"
+#include "format/scan.h"
+#include "remote/bucket.h"
+#include "remote/identity.h"
+#include "remote/keyspace.h"
+
+#define TANK_CARRIERS 8
+
+/* A thread with a connection of its own, for one transfer at a time. */
+struct tank_carrier {
+	struct tank_worker worker;
+	struct tank_http http;
+};
+
+/* A downloaded object, in a file with no name. */
+struct tank_spool {
+	int fd;
+	struct tank_carrier *carrier; /* NULL for one of those on disk */
+	const void *catalog;	      /* whose object it holds; NULL for none */
+	struct tank_object object;
+	struct tank_place at; /* where reading stands */
+	int64_t used_at;
+
+	/* The carrier's, while it works. */
+	struct tank_bucket bucket;
+	struct tank_object_path path;
+	int64_t size;
+	int outcome; /* as tank_bucket_download's */
+	struct tank_err failure;
+};
+
+struct tank_session {
+	struct tank_http http;
+	struct tank_identity identity; /* loaded when something is to be signed */
+	struct tank_carrier carriers[TANK_CARRIERS];
+	TANK_ARRAY(struct tank_spool *) spools;
+	size_t catalogs; /* how many have fetched and are still open */
+	/* Told how far a long transfer is, in offsets. May be NULL. */
+	void (*on_progress)(const char *what, int64_t done, int64_t total);
+};
+
+/* is_abandoned is as in tank_http. After a failure, closing is harmless. */
+int tank_session_open(struct tank_session *session, bool (*is_abandoned)(void),
+		      struct tank_err *err);
+void tank_session_close(struct tank_session *session);
+
+#endif

@@ -1,0 +1,250 @@
+#include "remote/stored_config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "log/admin.h"
+
+#define WHOLE_TOPIC (-1)
+
+void tank_stored_config_free(struct tank_stored_config *settings)
+{
+	tank_buf_free(&settings->text);
+	*settings = (struct tank_stored_config){ 0 };
+}
+
+static int parse(struct tank_stored_config *settings, const char *path, struct tank_err *err)
+{
+	const struct tank_bytes *lines = &settings->document.lines;
+
+	if (tank_document_open(tank_buf_bytes(&settings->text), "config", path, &settings->document,
+			       err))
+		return -1;
+	if (!tank_public_key_parse(tank_lines_find(*lines, "founder"), &settings->founder) ||
+	    !tank_response_int(tank_lines_find(*lines, "partitions"), &settings->partitions) ||
+	    settings->partitions < 0 || settings->partitions > TANK_PARTITIONS_MAX ||
+	    settings->document.log <= 0)
+		return tank_fail_as(err, TANK_DAMAGED, "damaged: its lines are not a config's");
+	return 0;
+}
+
+int tank_stored_config_peek(struct tank_replica *replica, struct tank_stored_config *out,
+			    struct tank_err *err)
+{
+	struct tank_object_path path = tank_path_of_config(&replica->link.ref);
+	struct tank_bytes text;
+
+	tank_stored_config_free(out);
+	int found = tank_bucket_get(&replica->bucket, path.text, &text, &out->etag, err);
+	if (found <= 0)
+		return found;
+	tank_buf_add(&out->text, text.data, text.len);
+	return parse(out, path.text, err) ? tank_bucket_fail_in(&replica->bucket, path.text, err) :
+					    1;
+}
+
+static int load(struct tank_replica *replica, struct tank_stored_config *out, struct tank_err *err)
+{
+	struct tank_object_path path = tank_path_of_config(&replica->link.ref);
+	int found = tank_stored_config_peek(replica, out, err);
+
+	if (found < 0 || (found && tank_replica_verify(replica, &out->document, path.text, err)))
+		return -1;
+	if (out->partitions)
+		return 0;
+	tank_fail(err, 0, found ? "the topic was removed from the bucket" : "is missing");
+	return tank_bucket_fail_in(&replica->bucket, path.text, err);
+}
+
+static void name_scope(int partition, char out[24])
+{
+	if (partition == WHOLE_TOPIC)
+		snprintf(out, 24, "set");
+	else
+		snprintf(out, 24, "set-p%d", partition);
+}
+
+/* What one config file sets, with no defaults under it. */
+static int read_scope(const struct tank_topic *topic, int partition, struct tank_config *config,
+		      struct tank_spellings *spellings, struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(topic, partition);
+	int rc = partition == WHOLE_TOPIC ? 0 : tank_partition_open(&part, err);
+
+	*config = (struct tank_config){ 0 };
+	if (rc == 0)
+		rc = tank_config_read(partition == WHOLE_TOPIC ? &topic->dir : &part.dir,
+				      TANK_FROM_TOPIC, TANK_IGNORE_UNKNOWN, config, spellings, err);
+	tank_partition_close(&part);
+	return rc;
+}
+
+static int add_lines(const struct tank_replica *replica, int partitions, struct tank_buf *out,
+		     struct tank_err *err)
+{
+	struct tank_spellings spellings;
+	struct tank_config config;
+	char scope[24];
+
+	tank_buf_printf(out, "founder %s\n", replica->link.keys.items[0].key.text);
+	tank_document_add_int(out, "partitions", partitions);
+	for (int partition = WHOLE_TOPIC; partitions && partition < partitions; partition++) {
+		if (read_scope(&replica->topic, partition, &config, &spellings, err))
+			return -1;
+		name_scope(partition, scope);
+		for (enum tank_key key = 0; key < TANK_KEY_COUNT; key++)
+			if (config.origins[key] && key != TANK_REMOTE_URL)
+				tank_buf_printf(out, "%s %s=%s\n", scope, tank_key_name(key),
+						spellings.of[key]);
+	}
+	return out->failed ? tank_fail_memory(err) : 0;
+}
+
+static int store_lines(struct tank_replica *replica, struct tank_bytes lines,
+		       struct tank_etag *etag, struct tank_err *err)
+{
+	struct tank_object_path path = tank_path_of_config(&replica->link.ref);
+	struct tank_buf document = { 0 };
+
+	tank_document_begin(&document, "config", path.text, replica->link.log);
+	tank_buf_add(&document, lines.data, lines.len);
+	int rc = tank_replica_swap(replica, path.text, &document, etag, err);
+	tank_buf_free(&document);
+	return rc;
+}
+
+int tank_stored_config_store(struct tank_replica *replica, int partitions, struct tank_etag *etag,
+			     struct tank_err *err)
+{
+	struct tank_buf lines = { 0 };
+	int rc = add_lines(replica, partitions, &lines, err) ||
+		 store_lines(replica, tank_buf_bytes(&lines), etag, err);
+
+	if (rc == 0) {
+		replica->link.config = tank_fingerprint(tank_buf_bytes(&lines));
+		replica->link.partitions = partitions;
+	}
+	tank_buf_free(&lines);
+	return rc ? -1 : 0;
+}
+
+static int grow_to(struct tank_replica *replica, int64_t partitions, struct tank_err *err)
+{
+	tank_topic_notice_growth(&replica->topic);
+	if (partitions <= replica->topic.partitions)
+		return 0;
+	return tank_topic_grow(&replica->topic, (int)partitions, err);
+}
+
+static int push_locked(struct tank_replica *replica, struct tank_err *err)
+{
+	struct tank_stored_config stored = { 0 };
+	struct tank_link *link = &replica->link;
+	struct tank_buf lines = { 0 };
+	int rc = grow_to(replica, link->partitions, err) ||
+		 add_lines(replica, (int)link->partitions, &lines, err);
+
+	/* An owner before us may have counted more partitions just as it was deposed. */
+	if (rc == 0 && tank_fingerprint(tank_buf_bytes(&lines)) != link->config)
+		rc = load(replica, &stored, err) || grow_to(replica, stored.partitions, err) ||
+		     tank_stored_config_store(replica,
+					      (int)TANK_MAX(link->partitions, stored.partitions),
+					      &stored.etag, err) ||
+		     tank_replica_save_link(replica, err);
+	tank_stored_config_free(&stored);
+	tank_buf_free(&lines);
+	return rc ? -1 : 0;
+}
+
+int tank_stored_config_push(struct tank_replica *replica, struct tank_err *err)
+{
+	if (tank_replica_lock_link(replica, err))
+		return -1;
+	int rc = push_locked(replica, err);
+	tank_replica_unlock_link(replica);
+	return rc;
+}
+
+/* How much of its disk to use is each machine's own affair, once it has said. */
+static bool is_own(enum tank_key key)
+{
+	return key == TANK_REMOTE_URL || key == TANK_LOCAL_RETENTION_MS ||
+	       key == TANK_LOCAL_RETENTION_BYTES;
+}
+
+static int collect_changes(const struct tank_replica *replica, struct tank_bytes lines,
+			   int partition, struct tank_config_changes *changes, struct tank_err *err)
+{
+	char scope[24], assignment[2 * TANK_SETTING_SIZE];
+	bool is_set[TANK_KEY_COUNT] = { 0 };
+	struct tank_config local;
+	struct tank_bytes line;
+	enum tank_key key;
+
+	if (read_scope(&replica->topic, partition, &local, NULL, err))
+		return -1;
+	name_scope(partition, scope);
+	while (tank_bytes_copy(line = tank_lines_take(&lines, scope), assignment,
+			       sizeof assignment)) {
+		if (tank_config_changes_set(changes, assignment, err) ||
+		    tank_key_find(changes->items[changes->count - 1].name, &key, err))
+			tank_warn("%s: a setting in the bucket is left out: %s",
+				  replica->topic.name, err->msg);
+		else if (is_own(key) && local.origins[key])
+			changes->count--;
+		else
+			is_set[key] = true;
+	}
+	for (key = 0; key < TANK_KEY_COUNT; key++)
+		if (local.origins[key] && !is_set[key] && !is_own(key) &&
+		    tank_config_changes_unset(changes, tank_key_name(key), err))
+			return -1;
+	return 0;
+}
+
+static int apply(struct tank_replica *replica, const struct tank_stored_config *stored,
+		 struct tank_err *err)
+{
+	struct tank_config_changes changes = { 0 };
+	int rc = grow_to(replica, stored->partitions, err);
+
+	for (int partition = WHOLE_TOPIC; rc == 0 && partition < stored->partitions; partition++) {
+		changes.count = 0;
+		rc = collect_changes(replica, stored->document.lines, partition, &changes, err);
+		if (rc == 0 && changes.count)
+			rc = tank_topic_configure(&replica->topic, partition, &changes, err);
+	}
+	free(changes.items);
+	if (rc ||
+	    tank_topic_config(&replica->topic, TANK_IGNORE_UNKNOWN, &replica->config, NULL, err))
+		return -1;
+	replica->link.partitions = TANK_MAX(replica->link.partitions, stored->partitions);
+	replica->link.config = tank_fingerprint(stored->document.lines);
+	return tank_replica_save_link(replica, err);
+}
+
+int tank_stored_config_pull(struct tank_replica *replica, struct tank_err *err)
+{
+	struct tank_stored_config stored = { 0 };
+
+	if (tank_replica_lock_link(replica, err))
+		return -1;
+	int rc = load(replica, &stored, err);
+	if (rc == 0 && tank_fingerprint(stored.document.lines) != replica->link.config)
+		rc = apply(replica, &stored, err);
+	tank_replica_unlock_link(replica);
+	tank_stored_config_free(&stored);
+	return rc;
+}
+
+int tank_stored_config_sign_over(struct tank_replica *replica, const struct tank_hex *key,
+				 struct tank_err *err)
+{
+	struct tank_stored_config stored = { 0 };
+	int rc = load(replica, &stored, err);
+
+	if (rc == 0 && tank_is_same_key(&stored.document.signer, key))
+		rc = store_lines(replica, stored.document.lines, &stored.etag, err);
+	tank_stored_config_free(&stored);
+	return rc;
+}

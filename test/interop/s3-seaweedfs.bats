@@ -1,0 +1,34 @@
+#!/usr/bin/env bats
+# The basic round trip on a second store.
+
+load ../helpers/common
+load ../helpers/s3
+
+setup_file() { store_start weed; }
+teardown_file() { store_stop; }
+setup() { common_setup && use_store; }
+
+@test "SeaweedFS: push, clone, read through, take over, expire and remove" {
+	remote_topic t -p 2 -c log.segment.bytes=1200
+	numbered 1 1500 | tank-append t -p 0
+	numbered 1501 1510 | tank-append t -p 1
+	tank-cat t -g 'a group' -c 700 >/dev/null
+	quietly tank-sync t
+	tank-sync --allow "$(on b tank-sync --key)" t
+
+	use_machine b
+	quietly tank-sync --clone "$URL" --all
+	tank-cat t | cmp - <(numbered 1 1510)
+	tank-cat t -g 'a group' | cmp - <(numbered 701 1510)
+	prints "$(numbered 1235 1235)" tank-cat t -p 0 -o 1234 -c 1
+	quietly tank-sync --take-over t
+	numbered 1511 1520 | tank-append t -p 1
+	quietly tank-sync t
+	quietly tank-retain t -p 0 --before-offset 1400
+	on a quietly tank-sync t
+	on a tank-retain t
+	on a tank-cat t | cmp - <(numbered 1401 1520)
+	on a refuses 1 'is written by' tank-append t -m no
+	quietly tank-rmtopic --remote t
+	prints '' list_objects t/refs/origin/main/r/
+}

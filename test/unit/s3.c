@@ -1,0 +1,246 @@
+/* The parts of the S3 client that need no connection. Nothing here opens one. */
+#include "dice.h"
+
+#include <stdio.h>
+
+#include "remote/catalog.h"
+#include "remote/sigv4.h"
+
+#define ROUNDS 3000
+
+static const struct tank_ref ref = { "orders", "main+fix" };
+
+/* The inputs and the result are those of the ranged GET in Amazon's description of SigV4. */
+static void the_signature_is_amazons(void **state)
+{
+	static const char empty[] =
+		"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+	static struct tank_account account = { .region = "us-east-1",
+					       .access_key = "ID",
+					       .secret =
+						       "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY" };
+	struct tank_http_header headers[] = { { "x-amz-date", "20130524T000000Z" },
+					      { "range", "bytes=0-9" },
+					      { "host", "examplebucket.s3.amazonaws.com" },
+					      { "x-amz-content-sha256", empty } };
+	struct tank_signing request = { "GET", "/test.txt", "", "20130524T000000Z",
+					empty, headers,	    4 };
+	struct tank_buf out = { 0 };
+
+	(void)state;
+	tank_sigv4_authorize(&out, &account, &request);
+	assert_string_equal(
+		tank_buf_string(&out),
+		"AWS4-HMAC-SHA256 Credential=ID/20130524/us-east-1/s3/aws4_request,"
+		"SignedHeaders=host;range;x-amz-content-sha256;x-amz-date,"
+		"Signature=f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41");
+	out.len = 0;
+	tank_sigv4_encode(&out, "a+b/c=~ %\xc3", true);
+	tank_sigv4_encode(&out, "/", false);
+	assert_string_equal(tank_buf_string(&out), "a%2Bb/c%3D~%20%25%C3%2F");
+	tank_buf_free(&out);
+}
+
+static void a_bucket_has_its_address(void **state)
+{
+	static const char *const cases[][5] = {
+		{ "", "eu-west-1", "acme", "https://acme.s3.eu-west-1.amazonaws.com", "" },
+		{ "", "us-east-1", "a.b", "https://s3.us-east-1.amazonaws.com", "/a.b" },
+		{ "", "cn-north-1", "acme", "https://acme.s3.cn-north-1.amazonaws.com.cn", "" },
+		{ "http://[::1]:9000/s3", "x", "acme", "http://[::1]:9000", "/s3/acme" },
+	};
+	static struct tank_account account;
+	struct tank_address address;
+
+	(void)state;
+	for (size_t i = 0; i < TANK_COUNT(cases); i++) {
+		snprintf(account.endpoint, sizeof account.endpoint, "%s", cases[i][0]);
+		snprintf(account.region, sizeof account.region, "%s", cases[i][1]);
+		tank_account_address(&account, cases[i][2], &address);
+		assert_string_equal(address.origin, cases[i][3]);
+		assert_string_equal(address.path, cases[i][4]);
+	}
+}
+
+static int64_t some_offset(void)
+{
+	return (int64_t)(dice_bits() >> (2 + dice_below(62)));
+}
+
+static void keys_sort_as_offsets_and_read_back(void **state)
+{
+	static const char *const bad[] = { "0+0.1",	      "00000000000+00.1",
+					   "00000000000+0.",  "00000000000+0.1/",
+					   "zzzzzzzzzzz+0.1", "" };
+	struct tank_object got;
+
+	(void)state;
+	for (int round = 0; round < ROUNDS; round++) {
+		int64_t first = some_offset(),
+			other = round % 2 ? some_offset() : first + round % 3;
+		struct tank_object object = { first, first + some_offset() / 2, 1 + some_offset() };
+		struct tank_object_path path = tank_path_of_object(&ref, 7, &object);
+
+		assert_true(tank_object_parse(strrchr(path.text, '/') + 1, &got));
+		assert_memory_equal(&got, &object, sizeof got);
+		assert_int_equal(strcmp(path.text, tank_path_before(&ref, 7, other).text) > 0,
+				 first >= other);
+	}
+	for (size_t i = 0; i < TANK_COUNT(bad); i++)
+		assert_false(tank_object_parse(bad[i], &got));
+}
+
+static void the_longest_key_fits(void **state)
+{
+	struct tank_object object = { TANK_OFFSET_MAX, INT64_MAX - 1, INT64_MAX };
+	struct tank_ref longest = { 0 };
+	char group[224] = "";
+
+	(void)state;
+	memset(longest.topic, 't', sizeof longest.topic - 1);
+	memset(longest.branch, 'b', sizeof longest.branch - 1);
+	memset(group, 'g', sizeof group - 1);
+	assert_in_range(strlen(tank_path_of_position(&longest, group, 65529).text), 700,
+			TANK_OBJECT_KEY_MAX - TANK_SETTING_SIZE);
+	assert_in_range(strlen(tank_path_of_object(&longest, 65529, &object).text), 500,
+			TANK_OBJECT_KEY_MAX - TANK_SETTING_SIZE);
+}
+
+static const char listing[] =
+	"<?xml version=\"1.0\"?>\n<ListBucketResult xmlns=\"x\"><Prefix>t/</Prefix>"
+	"<NextContinuationToken>a/+=</NextContinuationToken><KeyCount>2</KeyCount>"
+	"<IsTruncated>true</IsTruncated><Contents><Key>a&amp;b&#x2B;&#233;</Key>"
+	"<ETag>&#34;e&quot;</ETag><Size>12</Size></Contents>"
+	"<CommonPrefixes><Prefix>t/x/</Prefix></CommonPrefixes></ListBucketResult>";
+
+static const char head_lines[] =
+	"state open\nowner h:/a b\nserial 9\nclaim 5\nstart 10\nnext 40\n"
+	"max-time -1\nbytes 100\nsegments 2\nexpired-bytes 7\npositions 0\n"
+	"config 0\nepoch 1 0\nepoch 2 5\nepoch 4 20\nepoch 5 40\n"
+	"pin 30 fix\nparent main 3\n";
+
+static int note_entry(void *context, const struct tank_listed *entry, struct tank_err *err)
+{
+	(void)err;
+	tank_buf_printf(context, "%s %s %d;", entry->key, entry->etag.text, (int)entry->size);
+	return 0;
+}
+
+static void a_listing_is_read_whole_or_refused(void **state)
+{
+	struct tank_buf seen = { 0 };
+	struct tank_page_end end;
+	struct tank_err err;
+
+	(void)state;
+	assert_int_equal(
+		tank_response_listing(tank_bytes_of(listing), note_entry, &seen, &end, &err), 0);
+	assert_string_equal(tank_buf_string(&seen), "a&b+\xc3\xa9 \"e\" 12;t/x/  -1;");
+	assert_true(end.is_truncated);
+	assert_string_equal(end.token, "a/+=");
+	for (size_t len = 0; len < strlen(listing); len++)
+		assert_int_equal(
+			tank_response_listing((struct tank_bytes){ (const void *)listing, len },
+					      note_entry, &seen, &end, &err),
+			-1);
+	tank_buf_free(&seen);
+}
+
+static void a_head_says_which_objects_count(void **state)
+{
+	static const struct {
+		struct tank_object object;
+		bool counts;
+	} cases[] = {
+		{ { 10, 19, 2 }, true },  { { 20, 39, 4 }, true },  { { 5, 9, 2 }, false },
+		{ { 10, 20, 2 }, false }, { { 20, 29, 2 }, false }, { { 20, 29, 3 }, false },
+		{ { 19, 29, 4 }, false }, { { 30, 40, 4 }, false }, { { 40, 41, 5 }, false },
+	};
+	struct tank_head head = { 0 };
+	struct tank_buf written = { 0 };
+	struct tank_err err;
+
+	(void)state;
+	assert_int_equal(tank_head_parse(tank_bytes_of(head_lines), &head, &err), 0);
+	assert_int_equal(head.pinned, 30);
+	tank_head_add_lines(&head, &written);
+	assert_string_equal(tank_buf_string(&written), head_lines);
+	for (int raised = 0; raised < 3; raised++) {
+		for (size_t i = 0; i < TANK_COUNT(cases); i++)
+			assert_int_equal(tank_head_counts(&head, &cases[i].object),
+					 cases[i].counts);
+		assert_int_equal(tank_head_epoch_end(&head, 3), 20);
+		assert_int_equal(tank_head_raise_epoch(&head, &err), 0);
+		assert_int_equal(head.epochs.count, 3);
+	}
+	assert_int_equal(tank_head_epoch(&head), 8);
+	tank_head_free(&head);
+	tank_buf_free(&written);
+}
+
+static void parse_every_way(struct tank_bytes bytes)
+{
+	static struct tank_account account;
+	struct tank_object_facts facts;
+	struct tank_refusal refusal;
+	struct tank_document document;
+	struct tank_buf seen = { 0 };
+	struct tank_head head = { 0 };
+	struct tank_page_end end;
+	struct tank_etag etag;
+	struct tank_err err;
+
+	tank_response_listing(bytes, note_entry, &seen, &end, &err);
+	tank_response_refusal(bytes, &refusal);
+	assert_null(strpbrk(refusal.message, "\n\033"));
+	if (tank_response_etag(bytes, &etag))
+		assert_null(strpbrk(etag.text, "\r\n"));
+	tank_facts_parse(bytes, &facts);
+	tank_account_parse(bytes, "default", &account, &err);
+	assert_null(strpbrk(account.token, "\r\n"));
+	assert_int_equal(tank_document_open(bytes, "head", "p", &document, &err), -1);
+	if (tank_head_parse(bytes, &head, &err) == 0)
+		assert_true(head.start <= head.next && head.epochs.count);
+	tank_head_free(&head);
+	tank_buf_free(&seen);
+}
+
+static void mangled_replies_do_no_harm(void **state)
+{
+	static const char *const seeds[] = {
+		listing,
+		head_lines,
+		"<Error><Code>SlowDown</Code><Message>a\033[1m&lt;&#10;</Message></Error>",
+		"HTTP/1.1 200 OK\r\nETag: \"abc\"\r\nX-Amz-Meta-Max-Time: -5\r\n\r\n",
+		"[default]\naws_session_token = \"abc\" # x\n[b]\n",
+		"tank head 1\npath p\nlog 1\nsigner 00\nsignature 00\n",
+	};
+	struct tank_buf text = { 0 };
+
+	(void)state;
+	for (int round = 0; round < ROUNDS; round++) {
+		text.len = 0;
+		tank_buf_add_text(&text, seeds[dice_below(TANK_COUNT(seeds))]);
+		for (size_t changes = dice_below(4); changes; changes--)
+			dice_mangle(&text, 0);
+		uint8_t *copy = exact_copy(&text);
+		parse_every_way((struct tank_bytes){ copy, text.len });
+		free(copy);
+	}
+	tank_buf_free(&text);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		dice_test(the_signature_is_amazons),
+		dice_test(a_bucket_has_its_address),
+		dice_test(keys_sort_as_offsets_and_read_back),
+		dice_test(the_longest_key_fits),
+		dice_test(a_listing_is_read_whole_or_refused),
+		dice_test(a_head_says_which_objects_count),
+		dice_test(mangled_replies_do_no_harm),
+	};
+
+	return cmocka_run_group_tests_name("s3", tests, NULL, NULL);
+}

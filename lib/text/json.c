@@ -118,14 +118,13 @@ int tank_json_fail(const struct tank_json_walk *walk, struct tank_err *err)
 			 walk->at - walk->start + 1);
 }
 
-/* The value of the valid member that starts at `at`; none for NULL. */
+/* The value of the valid member whose name ends just before `at`; none for NULL. */
 static void take_member(const uint8_t *at, const uint8_t *end, struct tank_json *value)
 {
-	struct tank_json name;
-
-	at = at ? scan_name(at, end, &name) : NULL;
-	if (!at || !scan_value(at, end, TANK_JSON_MAX_DEPTH, value))
-		*value = (struct tank_json){ 0 };
+	*value = (struct tank_json){ 0 };
+	if (at)
+		scan_value(skip_space(skip_space(at, end) + 1, end), end, TANK_JSON_MAX_DEPTH,
+			   value);
 }
 
 static int pick_by_walking(struct tank_bytes document, const struct tank_bytes *names, size_t count,

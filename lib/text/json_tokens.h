@@ -1,4 +1,4 @@
-/* JSON's tokens, for json.c and json_vector.c alone. */
+/* JSON's tokens, for the files of the scanner alone. */
 #ifndef TANK_TEXT_JSON_TOKENS_H
 #define TANK_TEXT_JSON_TOKENS_H
 

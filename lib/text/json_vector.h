@@ -19,7 +19,7 @@ const char *tank_json_vector_name(enum tank_vector_level level);
 struct tank_json_search {
 	const struct tank_bytes *names;
 	size_t count;
-	/* Zeroed by the caller; then the opening quote of each name's last top-level member. */
+	/* Zeroed by the caller; then for each name, the byte after its last top-level use. */
 	const uint8_t *members[TANK_JSON_VECTOR_NAMES];
 };
 
@@ -32,6 +32,12 @@ enum tank_json_verdict {
 
 enum tank_json_verdict tank_json_vector_search(enum tank_vector_level level,
 					       struct tank_bytes document,
+					       struct tank_json_search *search);
+
+/* For that alone, on x86-64. The object has no white space around it. */
+enum tank_json_verdict tank_json_search_avx2(struct tank_bytes object,
+					     struct tank_json_search *search);
+enum tank_json_verdict tank_json_search_avx512(struct tank_bytes object,
 					       struct tank_json_search *search);
 
 #endif

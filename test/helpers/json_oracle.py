@@ -100,7 +100,7 @@ def spell(rng, name):
 
 
 def space(rng):
-    return rng.choice(["", "", "", "", "", " ", "\t", "\r ", " " * rng.randrange(70)])
+    return rng.choice(["", "", "", "", "", " ", "\t", "\r ", " " * rng.randrange(300)])
 
 
 def string(rng):

@@ -12,6 +12,9 @@
 
 #include <cmocka.h>
 
+#define BLOCK 64
+#define ROUND 512 /* an edge between rounds, on either path */
+
 static const struct tank_bytes names[] = {
 	{ (const uint8_t *)"a", 1 },
 	{ (const uint8_t *)"", 0 },
@@ -31,7 +34,7 @@ static bool walk(struct tank_bytes document, const uint8_t **members, bool *has_
 			*has_escaped_name |= name.has_escapes;
 			for (size_t i = 0; i < TANK_COUNT(names); i++)
 				if (tank_json_equals(&name, names[i]))
-					members[i] = name.text.data - 1;
+					members[i] = name.text.data + name.text.len + 1;
 		}
 	return rc == 0;
 }
@@ -71,7 +74,7 @@ static void compare_at(const char *before, const char *text, const char *after, 
 	tank_buf_free(&buf);
 }
 
-/* Every text of that length over the alphabet, with a block's edge at each place in it. */
+/* Every text of that length over the alphabet, with each kind of edge at each place in it. */
 static void compare_all(const char *before, const char *alphabet, size_t len, const char *after)
 {
 	size_t letters = strlen(alphabet), texts = 1;
@@ -82,8 +85,10 @@ static void compare_all(const char *before, const char *alphabet, size_t len, co
 	for (size_t number = 0; number < texts; number++) {
 		for (size_t i = 0, rest = number; i < len; i++, rest /= letters)
 			text[i] = alphabet[rest % letters];
-		for (size_t start = 64 - len; start <= 64; start++)
-			compare_at(before, text, after, start);
+		for (size_t cut = 0; cut <= len; cut++) {
+			compare_at(before, text, after, BLOCK - cut);
+			compare_at(before, text, after, ROUND - cut);
+		}
 	}
 }
 
@@ -148,7 +153,7 @@ static void every_byte_in_every_place(void **state)
 	assert_both_verdicts();
 }
 
-static void tokens_longer_than_a_block(void **state)
+static void tokens_longer_than_a_round(void **state)
 {
 	static const char *const parts[][3] = {
 		{ "\"a\":1", "0", "}" },   { "\"a\":0", "0", "}" },	{ "\"a\":1.", "5", ".5}" },
@@ -157,7 +162,7 @@ static void tokens_longer_than_a_block(void **state)
 		{ "\"", "a", "\\n\":1}" }, { "\"", "a", "\"}" },	{ "\"a\":\"", "\\", "\"}" },
 		{ "\"a\":[", "\n", "]}" }, { "\"a\":1,", "\r", "}" },	{ "\"a\":1}", " ", "{}" },
 	};
-	char run[200];
+	char run[2 * ROUND + BLOCK];
 
 	(void)state;
 	for (size_t i = 0; i < TANK_COUNT(parts); i++)
@@ -176,7 +181,7 @@ int main(void)
 		cmocka_unit_test_setup(every_short_number, forget_verdicts),
 		cmocka_unit_test_setup(every_short_run_of_escapes, forget_verdicts),
 		cmocka_unit_test_setup(every_byte_in_every_place, forget_verdicts),
-		cmocka_unit_test_setup(tokens_longer_than_a_block, forget_verdicts),
+		cmocka_unit_test_setup(tokens_longer_than_a_round, forget_verdicts),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -144,7 +144,7 @@ load helpers/events
 		monitor:\n  timer:\n    period: 0|3: period: must be at least
 		organization_mode: maybe|1: organization_mode: 'maybe' is neither
 		counters: 5|1: counters: expected
-		counters:\n\tuuid_key: a|2: not YAML
+		counters:\n\tuuid_key: a|2: not YAML: .*has tabs
 		&a {<<: *a}|1: <<: expected a map that does not include itself
 	EOF
 	refuses 2 'missing.yml: open' events-count --config missing.yml

@@ -48,6 +48,8 @@ at() {
 	expect 0 "${MONITOR[@]}" --now "@$NOON" in
 	said '^[^:]*: warning: skipped 5 invalid messages; the first: in: line 1: its value'
 	alerted
+	expect 0 "${MONITOR[@]}" --now "@$NOON" < <(count 10 "${NOON}000")
+	said 'line 1: its timestamp is far in the future'
 	quietly "${MONITOR[@]}" --now "@$NOON" < <(count 9 && count 1e30)
 	alerted 'limit_reached * 9223372036854775807 10'
 }
@@ -147,6 +149,16 @@ at() {
 	refuses 3 'state: damaged' "${MONITOR[@]}" --state state </dev/null
 	cmp state before
 	refuses 2 'regular file' "${MONITOR[@]}" --state licenses </dev/null
+}
+
+@test "a state keeps its mode, and in a public directory is not everyone's to write" {
+	license one 100
+	chmod 1777 .
+	at "$NOON" < <(count 1)
+	prints $'644\n644' stat -c %a state .state.lock
+	chmod 600 state
+	at "$NOON" < <(count 1)
+	prints 600 stat -c %a state
 }
 
 @test "SIGHUP reloads and announces, SIGUSR1 logs, and a bad reload keeps the last set" {

@@ -87,17 +87,23 @@ cron_monitor() {
 }
 
 exact_after_rerun() {
-	quietly "${COUNT[@]}" --config config.yml
-	counted 'a 55000 2200' 'b 55000 2200'
+	! grep -qs TKEC "$TANK_DIR"/counts/.checkpoints/group-* || had_open_tallies=1
+	quietly "${COUNT[@]}" --config config.yml --by-uuid
+	tank-cat counts | awk -F '[:,}]' '{ sum[$8] += $6 } END { for (name in sum) print name, sum[name] }' |
+		sort | diff - <(printf '%s
+' '"a" 90342' '"b" 90300' '"s" 180642')
 }
 
-# With a count for each message there are enough of them for a commit in mid-run.
+# There are enough counts for a commit in mid-run, when an odd number of messages has been counted.
 @test "killed at any step and run again, the totals are exact" {
-	echo 'counters: {batch_max_messages: 1}' >config.yml
-	flows 4200 | tank-append flows -p 0 && flows 200 | tank-append flows -p 1
+	local had_open_tallies=0
+	echo 'counters: {batch_max_messages: 2, uuid_key: sensor}' >config.yml
+	{ echo '{}' && flows 4100; } | sed 's/"}/","sensor":"s"    }/' | tank-append flows -p 0
+	flows 201 | sed 's/"}/","sensor":"s"    }/' | tank-append flows -p 1
 	save_data
-	sweep KILL "$WRITES,$SYNCS,$RENAMES" restore_data exact_after_rerun "${COUNT[@]}" --config config.yml
-	((faults > 10))
+	sweep KILL "$WRITES,$SYNCS,$RENAMES" restore_data exact_after_rerun \
+		"${COUNT[@]}" --config config.yml --by-uuid
+	((had_open_tallies))
 }
 
 @test "a follower that is killed loses none of its open tallies" {

@@ -110,9 +110,10 @@ static int parse_file(struct scratch *scratch, EVP_PKEY *key, struct tank_licens
 	text = tank_text_skip_bom(text);
 	if (decode(text, &scratch->unwrapped))
 		text = tank_text_skip_bom(tank_buf_bytes(&scratch->unwrapped));
-	if (tank_json_pick(text, names, TANK_COUNT(names), values, NULL))
-		return tank_fail(err, 0,
-				 "not a licence: neither a JSON object nor base64url of one");
+	if (tank_json_pick(text, names, TANK_COUNT(names), values, err))
+		return tank_fail_in(err, "not a licence%s",
+				    text.data == scratch->unwrapped.data ? ", even once decoded" :
+									   "");
 	for (size_t i = 0; i < TANK_COUNT(names); i++)
 		if (values[i].type != TANK_JSON_STRING)
 			return tank_fail(err, 0, "not a licence: it has no %s", names[i].data);

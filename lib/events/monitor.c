@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/state.h"
 #include "events/fields.h"
 
@@ -176,6 +177,9 @@ int tank_monitor_add(struct tank_monitor *monitor, const struct tank_message *me
 	struct count count = { .time = message->timestamp < 0 ? monitor->now : message->timestamp };
 	int rc = parse_count(message->value, &count, err);
 
+	/* Such as one stamped in milliseconds. The real clock spares an audit of the past this. */
+	if (rc > 0 && count.time > TANK_MAX(monitor->now, tank_now()) + 2 * monitor->timer.period)
+		rc = tank_fail(err, 0, "its timestamp is far in the future; it must be in seconds");
 	if (rc < 0)
 		skip(monitor, message, err);
 	if (rc <= 0 || count.time < monitor->period_start ||

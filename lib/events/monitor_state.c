@@ -38,12 +38,22 @@ void tank_monitor_state_close(struct tank_monitor_state *state)
 	state->name = NULL;
 }
 
+/* A new file follows its directory's permissions, which in /tmp would let anyone write to it. */
+static void create_by_umask_if_public(const struct tank_dir *dir, const char *name)
+{
+	struct stat st;
+
+	if (fstat(dir->fd, &st) == 0 && st.st_mode & S_ISVTX && st.st_mode & S_IWOTH)
+		mknodat(dir->fd, name, S_IFREG | 0666, 0);
+}
+
 int tank_monitor_state_lock(struct tank_monitor_state *state, struct tank_err *err)
 {
 	char name[NAME_MAX + 1], what[PATH_MAX];
 
 	snprintf(name, sizeof name, ".%s.lock", state->name + (*state->name == '.'));
 	snprintf(what, sizeof what, "%s/%s", state->dir.path, state->name);
+	create_by_umask_if_public(&state->dir, name);
 	state->lock_fd = tank_file_open(&state->dir, name, TANK_CREATE, err);
 	return state->lock_fd < 0 ? -1 : tank_lock_bytes(state->lock_fd, 0, 1, false, what, err);
 }
@@ -97,7 +107,7 @@ int tank_monitor_state_load(const struct tank_monitor_state *state, struct tank_
 	struct tank_fields fields;
 	struct stat st;
 
-	/* As mktemp(1) leaves it. No save of ours does. */
+	/* As mktemp(1) leaves it, or a first save that was killed. */
 	if (fstatat(state->dir.fd, state->name, &st, 0) == 0 && !st.st_size)
 		return 0;
 	int rc = tank_state_load(&state->dir, state->name, &kind, &buf, &fields, err);
@@ -150,7 +160,10 @@ int tank_monitor_state_save(const struct tank_monitor_state *state,
 	}
 	for (size_t i = 0; i < monitor->accounts.entries.count; i++)
 		add_account(&buf, monitor->accounts.entries.items[i]);
-	int rc = tank_state_save(&state->dir, state->name, &buf, err);
+	tank_state_seal(&buf);
+	create_by_umask_if_public(&state->dir, state->name);
+	int rc = buf.failed ? tank_fail_memory(err) :
+			      tank_file_edit(&state->dir, state->name, tank_buf_bytes(&buf), err);
 
 	tank_buf_free(&buf);
 	return rc;

@@ -264,6 +264,9 @@ static int load_text(const char *path, struct tank_bytes text, struct tank_setti
 	} else {
 		rc = tank_fail(err, 0, "%s:%zu: not YAML: %s", path, parser.problem_mark.line + 1,
 			       parser.problem ? parser.problem : "out of memory");
+		if (memchr(text.data, '\t', text.len) || memmem(text.data, text.len, "\xc2\xa0", 2))
+			tank_err_append(err, "; the file has tabs or no-break spaces, where YAML "
+					     "may need plain ones");
 	}
 	yaml_parser_delete(&parser);
 	return rc;

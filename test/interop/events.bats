@@ -120,6 +120,18 @@ sys.exit(sum(each.offset for each in offsets) != int(sys.argv[3]))' "$KAFKA_BROK
 	prints '' "${COUNT[@]}" -n -g new
 }
 
+@test "a position that is not in the partition is a warning" {
+	flows 2 | put "$FLOWS" -p 0
+	"$PYTHON" -c '
+import sys
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+consumer = KafkaConsumer(bootstrap_servers=sys.argv[1], group_id="lost", api_version=(2, 5, 0))
+consumer.commit({TopicPartition(sys.argv[2], 0): OffsetAndMetadata(99, "")})' "$KAFKA_BROKER" "$FLOWS"
+	expect 0 "${COUNT[@]}" -g lost
+	said "warning: Kafka: .*$FLOWS.*out of range"
+	assert_equal "$(messages)" 2
+}
+
 @test "a rebalance first delivers and commits what is in hand" {
 	local first
 	sed -i 's/batch_timeout_s: 5/batch_timeout_s: 3600/' config.yml

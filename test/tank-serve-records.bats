@@ -244,6 +244,23 @@ stop_traced() {
 	EOF
 }
 
+@test "what was checked ahead is sent only to the fetch that it fits, and damage in it never" {
+	serve --no-sync
+	wire <<<'[c.produce("t", batch(bytes([n]) * 40000)) for n in range(9)]'
+	flip "data/t/0/$FIRST_SEGMENT" $((7 * 40072 + 999))
+	wire <<-'EOF'
+		def fetch(offset, most=90000):
+		    reply = c.ask(FetchRequest[4](-1, 0, 1, 9 * MIB, 0, [("t", [(0, offset, most)])]))
+		    _, code, *_, data = reply.topics[0][1][0]
+		    assert all(value == bytes([n]) * 40000 for n, value in records_in(data))
+		    return code or [n for n, _ in records_in(data)]
+
+		same([fetch(0), fetch(2), fetch(4), fetch(6), fetch(7)], [[0, 1], [2, 3], [4, 5], [6], 2])
+		same([fetch(0), fetch(2, 50000), fetch(3, 130000)], [[0, 1], [2], [3, 4, 5]])
+		same([fetch(0), fetch(3), fetch(0), fetch(4)], [[0, 1], [3, 4], [0, 1], [4, 5]])
+	EOF
+}
+
 @test "a long poll ends at an append by anyone, at min_bytes, or at its time" {
 	serve
 	wire <<-'EOF'

@@ -160,7 +160,7 @@ void tank_call_add_result(struct tank_call *call, enum tank_code code, const str
 
 static void release_partitions(struct tank_call *call)
 {
-	call->interests.count = 0;
+	call->interests.count = call->guesses.count = 0;
 	while (call->held.count)
 		tank_store_release(call->held.items[--call->held.count]);
 }
@@ -201,6 +201,12 @@ void tank_call_run(struct tank_call *call, struct tank_turn *turn)
 		tank_reply_free(&call->reply);
 }
 
+void tank_call_look_ahead(struct tank_call *call)
+{
+	for (size_t i = 0; i < call->guesses.count; i++)
+		tank_ahead_check(&call->guesses.items[i]);
+}
+
 void tank_turn_unlock(struct tank_turn *turn)
 {
 	if (turn->locked) {
@@ -236,4 +242,5 @@ void tank_call_close(struct tank_call *call)
 	free(call->held.items);
 	free(call->interests.items);
 	free(call->debts.items);
+	free(call->guesses.items);
 }

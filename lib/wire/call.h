@@ -8,7 +8,7 @@
 #define TANK_WIRE_CALL_H
 
 #include "wire/address.h"
-#include "wire/reply.h"
+#include "wire/ahead.h"
 #include "wire/request.h"
 #include "wire/roster.h"
 #include "wire/store.h"
@@ -63,6 +63,7 @@ struct tank_call {
 	struct tank_reply reply;
 	enum tank_outcome outcome;
 	TANK_ARRAY(struct tank_debt) debts;
+	TANK_ARRAY(struct tank_guess) guesses; /* at what its client will fetch next */
 
 	TANK_ARRAY(struct tank_interest) interests;
 	int64_t wake_at, not_before;
@@ -90,6 +91,8 @@ int tank_broker_close(struct tank_broker *broker, struct tank_err *err);
 TANK_PRINTF(2) void tank_broker_complain(struct tank_broker *broker, const char *format, ...);
 
 void tank_call_run(struct tank_call *call, struct tank_turn *turn);
+/* Optional work for when the reply has gone. It may wait for the disk. */
+void tank_call_look_ahead(struct tank_call *call);
 void tank_turn_unlock(struct tank_turn *turn);
 void tank_turn_end(struct tank_turn *turn);
 

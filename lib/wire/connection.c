@@ -75,6 +75,8 @@ static void run_calls(void *context)
 	tank_turn_end(&turn);
 	if (connection->may_send_early)
 		send_early(connection, count);
+	if (tank_reply_is_sent(&call->reply))
+		tank_call_look_ahead(call);
 }
 
 static void set_parked(struct tank_connection *connection, bool is_parked)

@@ -130,12 +130,23 @@ static int read_partition(struct fetch *fetch, struct tank_hosted *hosted, int64
 	/* A format may count from 1, and clients know that every log begins at 0. */
 	if (offset == 0 && reader->part.format)
 		offset = TANK_MIN(reader->part.format->first_offset, reader->end);
+	portion->bytes = tank_ahead_take(loan, offset, portion->room, &fetch->call->reply);
+	if (portion->bytes) {
+		fetch->has_records = true;
+		offset = reader->offset;
+	}
 	bool is_there = reader->offset == offset && offset >= reader->start &&
 			offset <= reader->end && !reader->may_skip_expired;
 	if ((!is_there && tank_reader_seek(reader, offset, err)) ||
 	    add_batches(fetch, portion, err)) {
 		tank_loan_free(loan);
 		return -1;
+	}
+	if (portion->bytes > COPY_MAX && reader->offset < reader->stop) {
+		struct tank_guess *guess = tank_array_add(&fetch->call->guesses);
+
+		if (guess)
+			*guess = (struct tank_guess){ hosted, reader->offset, portion->room };
 	}
 	tank_hosted_return(hosted, loan);
 	return 0;
@@ -197,6 +208,9 @@ void tank_answer_fetch(struct tank_call *call)
 			answer_partition(&fetch, topic->name, &topic->partitions.items[j]);
 	}
 
+	/* A client whose fetches are full asks for other partitions next. */
+	if (fetch.bytes > fetch.room - fetch.room / 4)
+		call->guesses.count = 0;
 	int64_t now = tank_monotonic_ms();
 	if (fetch.is_urgent || fetch.bytes >= request->min_bytes || now >= deadline)
 		return;

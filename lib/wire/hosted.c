@@ -196,6 +196,11 @@ void tank_loan_free(struct tank_loan *loan)
 	free(loan);
 }
 
+static int64_t next_offset(const struct tank_loan *loan)
+{
+	return loan->ahead.len ? loan->ahead.offset : loan->reader.offset;
+}
+
 /* Another consumer's reader is left to it for as long as there is room for one more. */
 static struct tank_loan *take_idle(struct tank_hosted *hosted, int64_t offset)
 {
@@ -203,7 +208,7 @@ static struct tank_loan *take_idle(struct tank_hosted *hosted, int64_t offset)
 
 	pthread_mutex_lock(&hosted->read_lock);
 	for (struct tank_loan **slot = best; slot < hosted->idle + TANK_IDLE_READERS; slot++) {
-		if (*slot && (*slot)->reader.offset == offset) {
+		if (*slot && next_offset(*slot) == offset) {
 			best = slot;
 			break;
 		}

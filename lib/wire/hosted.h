@@ -17,10 +17,16 @@ struct tank_bounds {
 	int64_t good_until;
 };
 
+/* Checked batches in a reader's file, which it has passed and nobody has been sent. */
+struct tank_stretch {
+	int64_t offset, position, len, checked_at;
+};
+
 struct tank_loan {
 	struct tank_reader reader;
 	struct tank_transactions transactions;
 	struct tank_bounds bounds;
+	struct tank_stretch ahead;
 	int64_t returned_at;
 };
 

@@ -1,6 +1,7 @@
 #include "wire/pool.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <signal.h>
 
 #include "base/buf.h"
@@ -10,6 +11,12 @@
 #define STALL_MS 20
 #define IDLE_SECONDS 10
 #define STACK_SIZE (1 * TANK_MIB)
+
+struct tank_sleeper {
+	LIST_ENTRY(tank_sleeper) link;
+	sem_t bell;
+	bool is_woken;
+};
 
 static void push(struct tank_jobs *jobs, struct tank_job *job)
 {
@@ -29,17 +36,35 @@ static struct tank_job *pop(struct tank_jobs *jobs)
 	return job;
 }
 
+/* The caller holds the lock. */
+static void wake_one(struct tank_pool *pool)
+{
+	struct tank_sleeper *sleeper = LIST_FIRST(&pool->sleepers);
+
+	if (sleeper) {
+		LIST_REMOVE(sleeper, link);
+		sleeper->is_woken = true;
+		sem_post(&sleeper->bell);
+	}
+}
+
 /* NULL tells the thread to end. */
-static struct tank_job *await_job(struct tank_pool *pool)
+static struct tank_job *await_job(struct tank_pool *pool, struct tank_sleeper *self)
 {
 	struct timespec until;
-	int rc = 0;
 
 	clock_gettime(CLOCK_MONOTONIC, &until);
 	until.tv_sec += IDLE_SECONDS;
 	pool->idle++;
-	while (!pool->waiting.count && !pool->is_closing && rc != ETIMEDOUT)
-		rc = pthread_cond_clockwait(&pool->has_work, &pool->lock, CLOCK_MONOTONIC, &until);
+	for (bool is_late = false; !pool->waiting.count && !pool->is_closing && !is_late;) {
+		self->is_woken = false;
+		LIST_INSERT_HEAD(&pool->sleepers, self, link);
+		pthread_mutex_unlock(&pool->lock);
+		is_late = sem_clockwait(&self->bell, CLOCK_MONOTONIC, &until) && errno == ETIMEDOUT;
+		pthread_mutex_lock(&pool->lock);
+		if (!self->is_woken)
+			LIST_REMOVE(self, link);
+	}
 	pool->idle--;
 	return pop(&pool->waiting);
 }
@@ -47,9 +72,11 @@ static struct tank_job *await_job(struct tank_pool *pool)
 static void *run_thread(void *context)
 {
 	struct tank_pool *pool = context;
+	struct tank_sleeper self;
 
+	sem_init(&self.bell, 0, 0);
 	pthread_mutex_lock(&pool->lock);
-	for (struct tank_job *job; (job = await_job(pool));) {
+	for (struct tank_job *job; (job = await_job(pool, &self));) {
 		pool->started++;
 		pthread_mutex_unlock(&pool->lock);
 		job->work(job->context);
@@ -62,6 +89,7 @@ static void *run_thread(void *context)
 		pthread_mutex_lock(&pool->lock);
 		pool->idle--;
 	}
+	sem_destroy(&self.bell);
 	if (!--pool->threads)
 		pthread_cond_signal(&pool->has_no_threads);
 	pthread_mutex_unlock(&pool->lock);
@@ -120,7 +148,6 @@ int tank_pool_open(struct tank_pool *pool, uv_loop_t *loop)
 	*pool = (struct tank_pool){ .doorbell.data = pool,
 				    .stall_timer.data = pool,
 				    .lock = PTHREAD_MUTEX_INITIALIZER,
-				    .has_work = PTHREAD_COND_INITIALIZER,
 				    .has_no_threads = PTHREAD_COND_INITIALIZER };
 	uv_timer_init(loop, &pool->stall_timer);
 	return uv_async_init(loop, &pool->doorbell, finish_jobs);
@@ -134,8 +161,8 @@ void tank_pool_submit(struct tank_pool *pool, struct tank_job *job)
 	bool must_wait = pool->waiting.count > pool->idle;
 	if (must_wait && pool->threads < READY_THREADS)
 		add_thread(pool);
+	wake_one(pool);
 	pthread_mutex_unlock(&pool->lock);
-	pthread_cond_signal(&pool->has_work);
 	if (must_wait && !uv_is_active((uv_handle_t *)&pool->stall_timer))
 		uv_timer_start(&pool->stall_timer, look_for_stall, STALL_MS, STALL_MS);
 }
@@ -144,7 +171,8 @@ void tank_pool_close(struct tank_pool *pool)
 {
 	pthread_mutex_lock(&pool->lock);
 	pool->is_closing = true;
-	pthread_cond_broadcast(&pool->has_work);
+	while (!LIST_EMPTY(&pool->sleepers))
+		wake_one(pool);
 	while (pool->threads)
 		pthread_cond_wait(&pool->has_no_threads, &pool->lock);
 	pthread_mutex_unlock(&pool->lock);

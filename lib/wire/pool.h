@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/queue.h>
 #include <uv.h>
 
 #include "wire/job.h"
@@ -23,7 +24,8 @@ struct tank_pool {
 	int unfinished; /* for the loop alone */
 
 	pthread_mutex_t lock;
-	pthread_cond_t has_work, has_no_threads;
+	pthread_cond_t has_no_threads;
+	LIST_HEAD(, tank_sleeper) sleepers; /* the newest first, whose caches are warm */
 	struct tank_jobs waiting, done;
 	int threads, idle;
 	uint64_t started, started_at_last_look;

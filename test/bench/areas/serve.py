@@ -42,7 +42,7 @@ def produce(bench: Bench, broker: Broker, topic: str, lines: Lines) -> Job:
 
 
 def consume(broker: Broker, lines: Lines) -> Job:
-    reading = kcat(broker, "unsynced", "-C", "-c", str(lines.count), *ROOMY_QUEUE)
+    reading = kcat(broker, "read", "-C", "-c", str(lines.count), *ROOMY_QUEUE)
     return Job([reading, ["wc", "-l"]], prints=f"{lines.count}\n")
 
 
@@ -109,17 +109,20 @@ def idle_connections(bench: Bench) -> Result:
 
 def measure(bench: Bench) -> Iterator[Result]:
     lines = flows(bench)
-    bench.run("tank-mktopic", "unsynced", "synced")
+    bench.run("tank-mktopic", "unsynced", "synced", "read")
     with kafka(bench) as theirs, tank_serve(bench, "--no-sync") as unsynced, \
             tank_serve(bench) as synced:
         create = [*java(bench, "-XX:TieredStopAtLevel=1"), "org.apache.kafka.tools.TopicCommand",
                   "--bootstrap-server", theirs.address, "--create", "--topic"]
         bench.run(*create, "unsynced")
+        bench.run(*create, "read")
         bench.run(*create, "synced", "--config", "flush.messages=1")
         yield from race(bench, "kcat -P, unsynced", (unsynced, theirs),
                         lambda broker: produce(bench, broker, "unsynced", lines))
         yield from race(bench, "kcat -P, synced", (synced, theirs),
                         lambda broker: produce(bench, broker, "synced", lines))
+        for broker in unsynced, theirs:  # with time to fill each batch, so both have the same
+            bench.run(*kcat(broker, "read", "-P", "-X", "linger.ms=500", "-l", str(lines.path)))
         yield from race(bench, "kcat -C", (unsynced, theirs), lambda broker: consume(broker, lines))
         for topic, ours in ("unsynced", unsynced), ("synced", synced):
             yield versus(f"p99 latency, {topic}", p99_latency(bench, ours, topic),

@@ -1,0 +1,25 @@
+/*
+ * Checking a consumer's next batches while it is busy with the last ones, so that its next fetch
+ * only has to send them. It is a saving and no more: whatever goes wrong here, the fetch reads
+ * for itself and reports it.
+ */
+#ifndef TANK_WIRE_AHEAD_H
+#define TANK_WIRE_AHEAD_H
+
+#include "wire/hosted.h"
+#include "wire/reply.h"
+
+struct tank_guess {
+	struct tank_hosted *hosted;
+	int64_t offset, room;
+};
+
+void tank_ahead_check(const struct tank_guess *guess);
+/*
+ * Adds the loan's checked batches to the reply, if they begin at `offset` and fit, and returns
+ * their size. The reader then stands after them. With 0 it may stand anywhere.
+ */
+int64_t tank_ahead_take(struct tank_loan *loan, int64_t offset, int64_t room,
+			struct tank_reply *reply);
+
+#endif

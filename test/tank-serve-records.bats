@@ -259,6 +259,7 @@ stop_traced() {
 		same([fetch(0), fetch(2, 50000), fetch(3, 130000)], [[0, 1], [2], [3, 4, 5]])
 		same([fetch(0), fetch(3), fetch(0), fetch(4)], [[0, 1], [3, 4], [0, 1], [4, 5]])
 	EOF
+	served 'damaged at byte 280504: unsynced'
 }
 
 @test "a long poll ends at an append by anyone, at min_bytes, or at its time" {

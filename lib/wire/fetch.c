@@ -87,6 +87,15 @@ static bool has_room(struct fetch *fetch, const struct portion *portion, size_t 
 	return portion->bytes + (int64_t)size <= room;
 }
 
+/* A reader stops quietly at bad bytes that were never synced. A consumer would wait for ever. */
+static int check_at_end(const struct tank_reader *reader, struct tank_err *err)
+{
+	if (reader->offset >= TANK_MIN(reader->stop, reader->end))
+		return 0;
+	return tank_partition_fail_damaged(&reader->part, reader->segment.name, reader->scan.at, -1,
+					   "unsynced bytes are not a batch", err);
+}
+
 static int add_batches(struct fetch *fetch, struct portion *portion, struct tank_err *err)
 {
 	struct tank_reader *reader = portion->reader;
@@ -103,7 +112,7 @@ static int add_batches(struct fetch *fetch, struct portion *portion, struct tank
 		int64_t segment = reader->segment.base;
 		int rc = tank_reader_next(reader, &batch, err);
 		if (rc <= 0)
-			return rc;
+			return rc ? rc : check_at_end(reader, err);
 		if (!has_room(fetch, portion, batch.size))
 			return tank_reader_seek(reader, offset, err);
 		bool is_same_file = is_known && header.checksum == batch.checksum &&

@@ -36,16 +36,16 @@ static struct tank_job *pop(struct tank_jobs *jobs)
 	return job;
 }
 
-/* The caller holds the lock. */
-static void wake_one(struct tank_pool *pool)
+/* The caller holds the lock, and then rings the bell, for which the thread is sure to wait. */
+static sem_t *take_sleeper(struct tank_pool *pool)
 {
 	struct tank_sleeper *sleeper = LIST_FIRST(&pool->sleepers);
 
-	if (sleeper) {
-		LIST_REMOVE(sleeper, link);
-		sleeper->is_woken = true;
-		sem_post(&sleeper->bell);
-	}
+	if (!sleeper)
+		return NULL;
+	LIST_REMOVE(sleeper, link);
+	sleeper->is_woken = true;
+	return &sleeper->bell;
 }
 
 /* NULL tells the thread to end. */
@@ -60,10 +60,13 @@ static struct tank_job *await_job(struct tank_pool *pool, struct tank_sleeper *s
 		self->is_woken = false;
 		LIST_INSERT_HEAD(&pool->sleepers, self, link);
 		pthread_mutex_unlock(&pool->lock);
-		is_late = sem_clockwait(&self->bell, CLOCK_MONOTONIC, &until) && errno == ETIMEDOUT;
+		is_late = sem_clockwait(&self->bell, CLOCK_MONOTONIC, &until) != 0;
 		pthread_mutex_lock(&pool->lock);
 		if (!self->is_woken)
 			LIST_REMOVE(self, link);
+		else if (is_late)
+			while (sem_wait(&self->bell) && errno == EINTR)
+				continue;
 	}
 	pool->idle--;
 	return pop(&pool->waiting);
@@ -161,8 +164,10 @@ void tank_pool_submit(struct tank_pool *pool, struct tank_job *job)
 	bool must_wait = pool->waiting.count > pool->idle;
 	if (must_wait && pool->threads < READY_THREADS)
 		add_thread(pool);
-	wake_one(pool);
+	sem_t *bell = take_sleeper(pool);
 	pthread_mutex_unlock(&pool->lock);
+	if (bell)
+		sem_post(bell);
 	if (must_wait && !uv_is_active((uv_handle_t *)&pool->stall_timer))
 		uv_timer_start(&pool->stall_timer, look_for_stall, STALL_MS, STALL_MS);
 }
@@ -171,8 +176,8 @@ void tank_pool_close(struct tank_pool *pool)
 {
 	pthread_mutex_lock(&pool->lock);
 	pool->is_closing = true;
-	while (!LIST_EMPTY(&pool->sleepers))
-		wake_one(pool);
+	for (sem_t *bell; (bell = take_sleeper(pool));)
+		sem_post(bell);
 	while (pool->threads)
 		pthread_cond_wait(&pool->has_no_threads, &pool->lock);
 	pthread_mutex_unlock(&pool->lock);

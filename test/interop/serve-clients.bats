@@ -121,6 +121,31 @@ rebalance() {
 	rebalance
 }
 
+@test "kcat, with cooperative rebalancing" {
+	CLIENT=(bash "$CLIENTS/with_kcat.sh")
+	STRATEGY=cooperative-sticky rebalance
+}
+
+@test "a Java consumer and kcat wait for tank-cat -g, and go on where it stopped" {
+	local name follower
+	tank-mktopic t
+	for name in java kcat; do
+		CLIENT=(bash "$CLIENTS/with_$name.sh")
+		[[ $name == kcat ]] || CLIENT+=("$KAFKA_LIBS")
+		echo before | tank-append t
+		start tank-cat t -f -g "$name" >followed
+		follower=$pid
+		wait_until has_lines "$(tank-cat t | wc -l)" followed
+		start "${CLIENT[@]}" member t "$name" >"$name"
+		wait_until grep -q "'$name' is in use" serve.log
+		kill -TERM "$follower"
+		finish "$follower"
+		echo after | tank-append t
+		wait_until has_lines 1 "$name"
+		prints after cat "$name"
+	done
+}
+
 @test "kafka-python" {
 	CLIENT=("$PYTHON" "$CLIENTS/with_python.py")
 	round_trip none gzip snappy lz4 zstd

@@ -3,6 +3,7 @@
 Unsynced is Kafka's default and our --no-sync; synced is its flush.messages=1 and our default.
 Kafka is warmed up first, so that its compiler's work is not counted.
 """
+import os
 import resource
 import subprocess
 import time
@@ -11,7 +12,7 @@ from contextlib import ExitStack
 from statistics import median, quantiles
 
 from brokers import Broker, java, kafka, tank_serve
-from harness import MB, Bench, BenchError, Goal, Job, Result
+from harness import MB, Bench, BenchError, Goal, Job, Result, Unavailable
 from inputs import Lines, flows
 
 PAIRS = 5
@@ -31,6 +32,14 @@ def end_of(bench: Bench, broker: Broker, topic: str) -> int:
     return int(bench.run("kcat", "-Q", "-b", broker.address, "-t", f"{topic}:0:-1").split()[-1])
 
 
+def uncache_produced(bench: Bench) -> None:
+    """Or the page cache would grow by the input with every run, and later runs would differ."""
+    os.sync()
+    for segment in bench.scratch.glob("*/*synced*/**/*.log"):
+        with segment.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def produce(bench: Bench, broker: Broker, topic: str, lines: Lines) -> Job:
     wanted = end_of(bench, broker, topic) + lines.count
 
@@ -38,7 +47,8 @@ def produce(bench: Bench, broker: Broker, topic: str, lines: Lines) -> Job:
         if end_of(bench, broker, topic) != wanted:
             raise BenchError(f"{broker.address}: {topic} does not end at {wanted}")
 
-    return Job([kcat(broker, topic, "-P", "-X", "acks=all", "-l", str(lines.path))], check=check)
+    sending = kcat(broker, topic, "-P", "-X", "acks=all", "-l", str(lines.path))
+    return Job([sending], lambda: uncache_produced(bench), check)
 
 
 def consume(broker: Broker, lines: Lines) -> Job:
@@ -108,6 +118,8 @@ def idle_connections(bench: Bench) -> Result:
 
 
 def measure(bench: Bench) -> Iterator[Result]:
+    if not (bench.cache.parent / "bin" / "tank-serve").exists():
+        raise Unavailable("tank-serve was left out of the build")
     lines = flows(bench)
     bench.run("tank-mktopic", "unsynced", "synced", "read")
     with kafka(bench) as theirs, tank_serve(bench, "--no-sync") as unsynced, \

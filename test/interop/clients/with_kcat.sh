@@ -7,5 +7,5 @@ produce) exec "${kcat[@]}" -P -t "$2" -X "compression.codec=$3" -X enable.idempo
 consume) exec "${kcat[@]}" -C -t "$2" -c "$3" -X check.crcs=true ;;
 seek) exec "${kcat[@]}" -C -t "$2" -o "s@$3" -c 1 -f '%o\n' ;;
 member) exec "${kcat[@]}" -u -X auto.offset.reset=earliest -X heartbeat.interval.ms=200 \
-	-G "$3" "$2" ;;
+	-X "partition.assignment.strategy=${STRATEGY:-range}" -G "$3" "$2" ;;
 esac

@@ -71,6 +71,61 @@ ship() {
 	prints "$(cat log.1 log)" tank-cat t
 }
 
+@test "one new line below the same long banner is stored, though the file never grows" {
+	numbered 1 50 >log
+	touch -d '1 minute ago' log
+	ship
+	mv log log.1
+	{ numbered 1 20 && echo new; } >log
+	ship
+	ship
+	prints "$(cat log.1 log)" tank-cat t
+}
+
+@test "a rotated file's unfinished line is stored once the writer has gone on" {
+	printf '1\nhalf' >log
+	ship
+	mv log log.1 && touch log
+	ship
+	prints 1 tank-cat t
+	echo 2 >>log
+	ship
+	ship
+	prints $'1\nhalf\n2' tank-cat t
+}
+
+@test "a line is not split between copying and truncating, or because another log is newer" {
+	printf '1\nha' >log
+	cp log log.1
+	echo lf >>log
+	ship
+	printf 'wh' >app
+	echo 2 >app2
+	quietly tank-append t --resume app app2
+	echo ole >>app
+	quietly tank-append t --resume app app2
+	prints $'1\nhalf\n2\nwhole' tank-cat t
+}
+
+@test "half a JSON line in a rotated file is warned of once, and holds nothing up" {
+	printf '{"id":1}\n{"id' >log-20260131
+	echo '{"id":1,"n":2}' >log
+	expect 0 tank-append t --resume log-20260131 log --key-field id
+	said 'warning: log-20260131: line 2: .*passing over that unfinished line'
+	quietly tank-append t --resume log-20260131 log --key-field id
+	prints $'{"id":1}\n{"id":1,"n":2}' tank-cat t
+}
+
+@test "a damaged checkpoint names the way out, and does not stop retention" {
+	seq 3 >log
+	quietly tank-append t --resume log -p 0
+	flip "$TANK_DIR/t/.checkpoints/resume" 30
+	refuses 3 'resume: damaged.*if it is removed' tank-append t --resume log
+	expect 0 tank-retain t -p 0 --before-offset 3
+	said 'warning: .*resume: damaged'
+	prints '' tank-cat t
+}
+
 @test "it reads only the new bytes, and an idle run writes nothing" {
 	needs_strace
 	numbered 1 20000 >log

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "append/rotation.h"
 #include "base/clock.h"
 #include "cli/cli.h"
 
@@ -27,7 +28,7 @@ static int pass(struct tank_once *once, struct tank_bytes line, struct tank_err 
 	struct tank_resume *resume = (struct tank_resume *)once;
 
 	(void)err;
-	resume->bytes += (int64_t)line.len + 1;
+	resume->bytes += (int64_t)line.len + !resume->input->is_finished;
 	resume->lines++;
 	return 0;
 }
@@ -77,7 +78,7 @@ int tank_resume_open(struct tank_resume *resume, struct tank_feed *feed,
 	resume->once.method = &method;
 	feed->once = &resume->once;
 	feed->writer = checkpoint->writer;
-	feed->leaves_last_line = true;
+	resume->input = &feed->lines;
 
 	struct tank_fields fields = tank_fields_of(tank_checkpoint_progress(checkpoint));
 	while (tank_fields_remain(&fields)) {
@@ -164,6 +165,22 @@ static int find_news(struct tank_resume *resume, int fd, bool skips_nuls, struct
 	return lseek(fd, file->origin + resume->bytes, SEEK_SET) < 0 ? fail_read(resume, err) : 1;
 }
 
+static int ship_news(struct tank_resume *resume, struct tank_feed *feed, struct tank_err *err)
+{
+	const struct tank_log_file *file = &resume->file;
+
+	feed->leaves_last_line = !tank_rotation_is_over(feed, file);
+	if (tank_feed_descriptor(feed, file->fd, resume->lines, err) == 0)
+		return 0;
+	if (!feed->lines.is_finished || resume->once.has_failed || err->code == ENOMEM)
+		return -1;
+	/* Half a line that will never be whole must not hold up the live file. */
+	tank_warn("%s; passing over that unfinished line", err->msg);
+	resume->bytes = lseek(file->fd, 0, SEEK_CUR) - file->origin;
+	resume->once.has_news = true;
+	return 0;
+}
+
 static int ship_file(struct tank_resume *resume, struct tank_feed *feed, int fd,
 		     struct tank_err *err)
 {
@@ -172,7 +189,7 @@ static int ship_file(struct tank_resume *resume, struct tank_feed *feed, int fd,
 
 	if (rc < 0)
 		tank_cli_report(err);
-	rc = rc > 0 ? tank_feed_descriptor(feed, fd, resume->lines, err) : 0;
+	rc = rc > 0 ? ship_news(resume, feed, err) : 0;
 	/* Now, since it needs the file open; and for the lines before a bad one too. */
 	if (!resume->once.has_failed && tank_once_commit(&resume->once, rc ? &later : err))
 		rc = -1;

@@ -14,6 +14,7 @@ struct tank_resume {
 	struct tank_log_file file;
 	struct tank_shipment *shipment;
 	int64_t bytes, lines;
+	const struct tank_lines *input;
 };
 
 /* Waits for another run. Attaches the checkpoint to the feed. Free it either way. */

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/digest.h"
 
 #define SAMPLE_BYTES 256
 #define TAIL_BYTES 1024
 #define SAMPLES_COMPARED 4
+#define LONGEST_BANNER ((int64_t)(64 * TANK_KIB))
 
 /* Each lies a quarter further on than the one before. */
 static int64_t sample_end(size_t number)
@@ -51,11 +53,12 @@ int tank_log_file_survey(struct tank_log_file *file, int fd, bool skips_nuls)
 	ssize_t got = file->origin < 0 ?
 			      -1 :
 			      tank_pread_full(fd, file->head, sizeof file->head, file->origin);
-	int64_t size = got < 0 ? -1 : tank_file_size(fd);
-	if (size < 0)
+	struct stat st;
+	if (got < 0 || fstat(fd, &st))
 		return -1;
+	file->modified_at = tank_timespec_ms(st.st_mtim);
 	file->head_len = (size_t)got;
-	file->size = got < (ssize_t)sizeof file->head ? got : size - file->origin;
+	file->size = got < (ssize_t)sizeof file->head ? got : st.st_size - file->origin;
 	return 0;
 }
 
@@ -81,6 +84,17 @@ static int matches_before(const struct tank_log_file *file, int64_t end, int64_t
 	return rc > 0 ? digest == expected : rc;
 }
 
+/*
+ * Past the head, nothing vouches for a shorter file's last bytes: they may be new lines below the
+ * same banner. But a copy made before the file grew was written no later than the file.
+ */
+static bool may_share_only_a_banner(const struct tank_shipment *shipment,
+				    const struct tank_log_file *file)
+{
+	return file->size > TANK_SHIPMENT_HEAD && file->size <= LONGEST_BANNER &&
+	       file->modified_at > shipment->modified_at;
+}
+
 int tank_shipment_compare(const struct tank_shipment *shipment, const struct tank_log_file *file)
 {
 	size_t covered = shipment->sample_count;
@@ -95,7 +109,7 @@ int tank_shipment_compare(const struct tank_shipment *shipment, const struct tan
 		rc = matches_before(file, sample_end(covered - i), SAMPLE_BYTES,
 				    shipment->samples[covered - i]);
 	if (rc > 0 && file->size < shipment->bytes)
-		return TANK_IS_EARLIER_COPY;
+		return may_share_only_a_banner(shipment, file) ? TANK_UNLIKE : TANK_IS_EARLIER_COPY;
 	if (rc > 0)
 		rc = matches_before(file, shipment->bytes, TAIL_BYTES, shipment->tail);
 	return rc > 0 ? TANK_CONTINUES : rc;
@@ -120,6 +134,10 @@ int tank_shipment_extend(struct tank_shipment *shipment, const struct tank_log_f
 	if (got != (ssize_t)head_len(bytes) ||
 	    memcmp(longer.head, file->head, TANK_MIN((size_t)got, file->head_len)) != 0)
 		return got < 0 ? -1 : 0;
+	struct stat st;
+	if (fstat(file->fd, &st))
+		return -1;
+	longer.modified_at = tank_timespec_ms(st.st_mtim);
 	longer.bytes = bytes;
 	*shipment = longer;
 	return 1;
@@ -130,6 +148,7 @@ void tank_shipment_encode(const struct tank_shipment *shipment, struct tank_buf 
 	tank_state_add(out, shipment->bytes);
 	tank_state_add(out, shipment->lines);
 	tank_state_add(out, shipment->seen_at);
+	tank_state_add(out, shipment->modified_at);
 	tank_state_add(out, (int64_t)shipment->tail);
 	tank_state_add_bytes(out, (struct tank_bytes){ shipment->head, head_len(shipment->bytes) });
 	tank_state_add(out, (int64_t)shipment->sample_count);
@@ -142,6 +161,7 @@ void tank_shipment_decode(struct tank_fields *fields, struct tank_shipment *out)
 	out->bytes = tank_fields_take(fields);
 	out->lines = tank_fields_take(fields);
 	out->seen_at = tank_fields_take(fields);
+	out->modified_at = tank_fields_take(fields);
 	out->tail = (uint64_t)tank_fields_take(fields);
 
 	struct tank_bytes head = tank_fields_take_bytes(fields);

@@ -14,6 +14,7 @@
 struct tank_shipment {
 	int64_t bytes, lines;
 	int64_t seen_at;
+	int64_t modified_at; /* the file's, when it was last taken in */
 	uint64_t tail;
 	size_t sample_count;
 	uint64_t samples[TANK_SHIPMENT_SAMPLES];
@@ -23,7 +24,7 @@ struct tank_shipment {
 /* An open file. Its content begins at `origin`, and every other place is counted from there. */
 struct tank_log_file {
 	int fd;
-	int64_t origin, size;
+	int64_t origin, size, modified_at;
 	size_t head_len;
 	uint8_t head[TANK_SHIPMENT_HEAD];
 };

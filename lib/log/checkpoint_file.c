@@ -71,6 +71,9 @@ int tank_checkpoint_record_load(struct tank_slot *slot, struct tank_checkpoint_r
 	tank_checkpoint_record_free(record);
 	if (rc > 0)
 		rc = decode(slot, &fields, record, err);
+	if (rc < 0 && err->status == TANK_DAMAGED)
+		tank_err_append(err, "; if it is removed, its writer starts afresh and may repeat "
+				     "records");
 	tank_buf_free(&buf);
 	return rc;
 }
@@ -121,8 +124,13 @@ int tank_checkpoints_each(const struct tank_topic *topic, tank_checkpoint_visito
 		rc = tank_slot_open(&slot, &tank_checkpoint_kind, topic, names.items[i], err);
 		if (rc == 0)
 			rc = tank_checkpoint_record_load(&slot, &record, err);
-		if (rc > 0)
+		if (rc > 0) {
 			rc = visit(context, &slot, &record, err);
+		} else if (rc < 0 && err->status == TANK_DAMAGED) {
+			/* Nobody can complete it, so it is no reason to let the disk fill. */
+			tank_warn("%s", err->msg);
+			rc = 0;
+		}
 		tank_slot_close(&slot);
 	}
 	tank_checkpoint_record_free(&record);

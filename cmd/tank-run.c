@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "base/stop.h"
 #include "cli/print_options.h"
 #include "run/runner.h"
@@ -110,6 +112,17 @@ static int split_arguments(int argc, char **argv, char ***command_argv)
 	return argc;
 }
 
+/* So that a command which calls tank-append means the same topics, wherever it has gone. */
+static void export_dir(const struct tank_dir *root)
+{
+	char *path = realpath(root->path, NULL);
+	struct tank_err err;
+
+	if (setenv("TANK_DIR", path ? path : root->path, 1) && tank_fail_memory(&err))
+		tank_cli_die(&err);
+	free(path);
+}
+
 int main(int argc, char **argv)
 {
 	static struct tank_runner runner = { .batch = 1,
@@ -132,8 +145,11 @@ int main(int argc, char **argv)
 	    tank_pace_start(&runner.consume.pace, runner.consume.follow, &err) ||
 	    tank_root_open(tank_cli.dir, false, &root, &err))
 		tank_cli_die(&err);
+	export_dir(&root);
 	tank_stop_catch();
 	tank_runner_run(&runner, &root, tank_cli.operands[0]);
+	if (runner.has_lost_reader)
+		tank_cli_die_quietly();
 	if (!runner.consume.follow)
 		tank_cli_die_if_stopped();
 	tank_printer_free(&runner.printer);

@@ -12,6 +12,23 @@ t 0 1 1 $(touch injected)' tank-run t -g g -- sh -c \
 	prints '' tank-run t -g g -- false
 }
 
+@test "a command that calls tank-append means the same directory" {
+	tank-append -d other --create t -m a
+	quietly tank-run -d other t -g g -- sh -c 'cd / && tank-append --create copy'
+	prints a tank-cat -d other copy
+}
+
+@test "a closed pipe ends it quietly, and makes no dead letters" {
+	tank-mktopic t failed
+	seq 3 | tank-append t
+	# Each command after the first writes until the reader has gone.
+	expect 141 bash -o pipefail -c 'tank-run t -g g --dead-letter failed -- \
+		sh -c "cat; [ \$TANK_FIRST_OFFSET = 0 ] || exec yes" | head -n 1'
+	assert_equal "$stderr" ''
+	prints '' tank-cat failed
+	prints 1 positions t g
+}
+
 @test "a batch is of one partition, in any of tank-cat's formats" {
 	tank-mktopic t -p 2
 	seq 5 | tank-append t -p 0

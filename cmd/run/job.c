@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/stop.h"
@@ -174,6 +175,13 @@ static void name_batch(const struct tank_job *job, struct tank_err *err)
 				source->partition, job->first, job->last);
 }
 
+static bool is_output_closed(void)
+{
+	struct pollfd output = { .fd = STDOUT_FILENO };
+
+	return poll(&output, 1, 0) > 0 && output.revents & (POLLERR | POLLHUP);
+}
+
 static int handle_failure(struct tank_runner *runner, struct tank_job *job, struct tank_err *err)
 {
 	const struct tank_err cause = *err;
@@ -182,6 +190,11 @@ static int handle_failure(struct tank_runner *runner, struct tank_job *job, stru
 	/* The same Ctrl-C reaches the command, and that is no fault of these records. */
 	if (tank_stop_signal())
 		return 0;
+	/* Nor is a closed pipe, which would make dead letters of all the rest. */
+	if (!runner->to && is_output_closed()) {
+		runner->has_lost_reader = runner->has_failed = true;
+		return 0;
+	}
 	if (job->failures++ < runner->retries) {
 		int64_t delay = runner->retry_delay;
 

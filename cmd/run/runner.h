@@ -36,8 +36,9 @@ struct tank_runner {
 	struct tank_relay output, rejects;
 	TANK_ARRAY(struct tank_job) jobs; /* by source */
 	size_t running, turn;
-	bool has_failed; /* so nothing more is started */
-	bool is_broken;	 /* a commit failed, so no other may be tried */
+	bool has_failed;      /* so nothing more is started */
+	bool is_broken;	      /* a commit failed, so no other may be tried */
+	bool has_lost_reader; /* of the standard output that the commands share */
 };
 
 /* Runs until the end, a stop request or a failure, which it reports. */

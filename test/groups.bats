@@ -270,6 +270,32 @@ load helpers/groups
 	prints '5 0' positions t g
 }
 
+@test "a group that damage has stopped is told the way on, and stays in the reports" {
+	tank-mktopic t
+	for value in a b c; do
+		tank-append t -m "$value" --timestamp @1000
+	done
+	local segment=$TANK_DIR/t/0/$FIRST_SEGMENT
+	flip "$segment" $(($(size_of "$segment") * 2 / 3 - 2))
+	expect 3 tank-cat t -g g
+	assert_output a
+	said "offsets? 1.*group 'g' stops there until tank-fsck"
+	expect 3 tank-group list --now @1060
+	assert_line --regexp '^t +g +0 +1 +3 +2 +1m +0$'
+	expect 3 tank-ls --prometheus
+	assert_line 'tank_group_lag_records{topic="t",partition="0",group="g"} 2'
+	quietly tank-group seek t g 2
+	prints c tank-cat t -g g
+}
+
+@test "a backup copy of a group's file is not listed as that group again" {
+	tank-append --create t -m a
+	tank-cat t -g g >/dev/null
+	cp "$TANK_DIR/t/.groups/g" "$TANK_DIR/t/.groups/g~"
+	quietly tank-group list -J
+	assert_equal "${#lines[@]}" 1
+}
+
 @test "bad usage is exit status 2" {
 	tank-mktopic t
 	refuses 2 'list, seek or delete' tank-group

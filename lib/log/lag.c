@@ -16,6 +16,11 @@ static int find_dense(struct tank_reader *reader, int64_t *out, struct tank_err 
 	return -failed;
 }
 
+static int64_t age_of_next(const struct tank_cursor *cursor, int64_t now)
+{
+	return now - TANK_MIN(TANK_MAX(cursor->records[0].timestamp, 0), now);
+}
+
 static int count_waiting(struct tank_cursor *cursor, int64_t now, struct tank_lag *lag,
 			 struct tank_err *err)
 {
@@ -24,7 +29,7 @@ static int count_waiting(struct tank_cursor *cursor, int64_t now, struct tank_la
 
 	if (rc <= 0 || find_dense(&cursor->reader, &dense, err))
 		return rc ? -1 : 0;
-	lag->age = now - TANK_MIN(TANK_MAX(cursor->records[0].timestamp, 0), now);
+	lag->age = age_of_next(cursor, now);
 	for (; rc > 0 && cursor->records[0].offset < dense; rc = tank_cursor_fill(cursor, err)) {
 		lag->records += (int64_t)cursor->count;
 		tank_cursor_take(cursor, cursor->count);
@@ -34,6 +39,17 @@ static int count_waiting(struct tank_cursor *cursor, int64_t now, struct tank_la
 	return rc < 0 ? -1 : 0;
 }
 
+/* A group that damage has stopped is the very one that must not drop out of the reports. */
+static void estimate(struct tank_cursor *cursor, int64_t now, struct tank_lag *lag)
+{
+	struct tank_err ignored;
+
+	lag->is_estimate = true;
+	lag->records = TANK_MAX(lag->end - TANK_MAX(lag->position, cursor->reader.start), 0);
+	if (!lag->age && tank_cursor_fill(cursor, &ignored) > 0)
+		lag->age = age_of_next(cursor, now);
+}
+
 int tank_lag_measure(const struct tank_group *group, int partition, int64_t now,
 		     struct tank_lag *out, struct tank_err *err)
 {
@@ -41,6 +57,7 @@ int tank_lag_measure(const struct tank_group *group, int partition, int64_t now,
 	struct tank_cursor cursor;
 	const struct tank_reader *reader = &cursor.reader;
 	int rc = tank_cursor_open(&cursor, group->slot.topic, partition, TANK_NO_FILTER, err);
+	bool is_open = rc == 0;
 
 	*out = (struct tank_lag){ .position = position, .end = reader->end };
 	if (rc == 0 && position >= 0 && reader->part.format)
@@ -50,6 +67,8 @@ int tank_lag_measure(const struct tank_group *group, int partition, int64_t now,
 		rc = tank_cursor_seek(&cursor, TANK_MIN(position, reader->end), err);
 	if (rc == 0)
 		rc = count_waiting(&cursor, now, out, err);
+	if (rc && is_open && err->status == TANK_DAMAGED)
+		estimate(&cursor, now, out);
 	tank_cursor_close(&cursor);
 	return rc;
 }
@@ -69,11 +88,14 @@ static int survey_group(struct tank_group *group, const struct tank_lag_survey *
 	if (group->is_foreign)
 		tank_warn("%s: the positions of group '%s' belong to another history",
 			  slot->topic->name, slot->name);
-	for (int number = 0; number < slot->topic->partitions; number++)
-		if (tank_lag_measure(group, number, survey->now, &lag, err))
+	for (int number = 0; number < slot->topic->partitions; number++) {
+		int rc = tank_lag_measure(group, number, survey->now, &lag, err);
+
+		if (rc)
 			survey->on_failure(survey->context, err);
-		else
+		if (rc == 0 || lag.is_estimate)
 			survey->visit(survey->context, group, number, &lag);
+	}
 	return 0;
 }
 

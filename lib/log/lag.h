@@ -7,9 +7,10 @@
 struct tank_lag {
 	int64_t position; /* -1 when none is saved, which counts as the log's start */
 	int64_t end;
-	int64_t records; /* that wait to be read; the gaps that compaction left are not counted */
-	int64_t age;	 /* of the first of them, by its timestamp; 0 with none */
-	int64_t expired; /* offsets that went before they were read */
+	int64_t records;  /* that wait to be read; the gaps that compaction left are not counted */
+	int64_t age;	  /* of the first of them, by its timestamp; 0 with none */
+	int64_t expired;  /* offsets that went before they were read */
+	bool is_estimate; /* measuring failed on damage, so `records` counts offsets */
 };
 
 /* The group must be loaded. */

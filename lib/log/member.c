@@ -9,6 +9,11 @@
 /* Returns 0 for a loss that the group has agreed to pass over. */
 static int judge_loss(const struct tank_membership *membership, struct tank_err *err)
 {
+	if (err->status == TANK_DAMAGED)
+		tank_err_append(err,
+				"; group '%s' stops there until tank-fsck repairs it or "
+				"tank-group seek moves the group",
+				membership->name);
 	if (err->status != TANK_OUT_OF_RANGE)
 		return -1;
 	if (membership->skip_lost) {

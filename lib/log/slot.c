@@ -160,7 +160,7 @@ static int collect_name(void *context, const char *file, struct tank_err *err)
 	if (*file == '.')
 		return 0;
 	listing->name.len = 0;
-	if (strchr(file, HASH_MARK)) {
+	if (strlen(file) > ESCAPED_MAX && strchr(file, HASH_MARK)) {
 		int found = tank_state_load(&listing->dir, file, &listing->kind->state,
 					    &listing->record, &fields, err);
 		if (found <= 0)

@@ -214,6 +214,26 @@ service_config() {
 	quietly events-counter -version
 }
 
+# Each sync is slowed, so that the counter is still saving when the signal that is passed on comes.
+@test "events-counter's halves finish their work when all three are signalled, as by systemd" {
+	local service halves
+	needs_strace
+	license one 50
+	service_config
+	sed -i 's/batch_timeout_s: 0.1/batch_timeout_s: 1hour\n  batch_max_messages: 2/' config.yml
+	flows 3 | tank-append flows -p 0
+	start "${STRACE[@]}" -e trace=fdatasync -e inject=fdatasync:delay_enter=50000 \
+		events-counter -config config.yml -public-key "$KEYS/vendor.pem"
+	wait_until topic_has 3 alerts
+	read -r service <<<"$(children_of "$pid")"
+	read -ra halves <<<"$(children_of "$service")"
+	kill -TERM "${halves[@]}"
+	wait_until grep -q "^${halves[0]} .*SIGTERM" trace
+	kill -TERM "$service" 2>/dev/null || true
+	finish "$pid"
+	counted '* 75 3'
+}
+
 @test "events-counter ends when either half does, and leaves no orphan" {
 	local children
 	service_config

@@ -136,13 +136,13 @@ rebalance() {
 		start tank-cat t -f -g "$name" >followed
 		follower=$pid
 		wait_until has_lines "$(tank-cat t | wc -l)" followed
-		start "${CLIENT[@]}" member t "$name" >"$name"
+		start "${CLIENT[@]}" member t "$name" >"$name.out"
 		wait_until grep -q "'$name' is in use" serve.log
 		kill -TERM "$follower"
 		finish "$follower"
 		echo after | tank-append t
-		wait_until has_lines 1 "$name"
-		prints after cat "$name"
+		wait_until has_lines 1 "$name.out"
+		prints after cat "$name.out"
 	done
 }
 

@@ -135,6 +135,11 @@ static void prepare(const void *context, struct tank_bytes value, void *note)
 	tank_counter_examine(&((const struct count *)context)->counter, value, note);
 }
 
+static void preview(const void *context, const void *notes, size_t count)
+{
+	tank_counter_warm(&((const struct count *)context)->counter, notes, count);
+}
+
 /* The tallies that are still open go with the position, so that a kill loses none. */
 static int relay(struct count *count, struct tank_err *err)
 {
@@ -206,6 +211,7 @@ static int start(struct count *count, struct tank_err *err)
 	const struct tank_recipient recipient = { .handle = handle,
 						  .prepare = prepare,
 						  .note_size = sizeof(struct tank_sighting),
+						  .preview = preview,
 						  .release = flush,
 						  .on_failure = tank_cli_on_failure,
 						  .context = count };

@@ -50,6 +50,20 @@ void tank_counter_examine(const struct tank_counter *counter, struct tank_bytes 
 	out->uuid = values[UUID];
 	out->is_counted = out->is_valid && !tank_json_is_present(&values[PRODUCT]) &&
 			  out->organization.type == TANK_JSON_STRING;
+	out->hash = out->is_counted ?
+			    tank_roster_hash(&counter->organizations, out->organization.text) :
+			    0;
+}
+
+void tank_counter_warm(const struct tank_counter *counter, const struct tank_sighting *sightings,
+		       size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		__builtin_prefetch(sightings[i].organization.text.data);
+		tank_roster_prefetch_slot(&counter->organizations, sightings[i].hash);
+	}
+	for (size_t i = 0; i < count; i++)
+		tank_roster_prefetch_entry(&counter->organizations, sightings[i].hash);
 }
 
 static void write_tally(struct tank_counter *counter, const struct tank_roster *roster,

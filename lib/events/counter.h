@@ -20,6 +20,7 @@ struct tank_counter_options {
 struct tank_sighting {
 	bool is_valid, is_counted;
 	struct tank_json organization, uuid;
+	uint64_t hash; /* of the organization as it is spelled; only for tank_counter_warm */
 };
 
 struct tank_counter {
@@ -40,6 +41,9 @@ void tank_counter_free(struct tank_counter *counter);
 
 void tank_counter_examine(const struct tank_counter *counter, struct tank_bytes message,
 			  struct tank_sighting *out);
+/* Loads into the cache what adding these will need: with many organizations, that is the cost. */
+void tank_counter_warm(const struct tank_counter *counter, const struct tank_sighting *sightings,
+		       size_t count);
 /* The message's note, if it has one, is its sighting. */
 int tank_counter_add(struct tank_counter *counter, const struct tank_message *message,
 		     struct tank_err *err);

@@ -19,6 +19,7 @@
 
 #define CHUNK_SIZE (512 * TANK_KIB)
 #define CHUNK_LINES 8192 /* any more are left unprepared */
+#define PREVIEW_LINES 32
 #define CHUNKS_MAX 12
 #define WORTH_A_THREAD (32 * TANK_KIB)
 #define LINE_MOST (64 * TANK_MIB)
@@ -35,6 +36,7 @@ struct chunk {
 	struct tank_bytes *lines;
 	uint8_t *notes;
 	size_t count;
+	bool is_plain; /* all of those lines are */
 };
 
 struct file_inlet {
@@ -58,6 +60,11 @@ static struct tank_bytes without_return(const uint8_t *start, size_t len)
 	return (struct tank_bytes){ start, len - (len && start[len - 1] == '\r') };
 }
 
+static bool is_plain(struct tank_bytes line)
+{
+	return line.len && *line.data == '{';
+}
+
 static void prepare_chunk(void *context)
 {
 	struct chunk *chunk = context;
@@ -71,6 +78,7 @@ static void prepare_chunk(void *context)
 	}
 	const uint8_t *end = chunk->data + chunk->len, *at = memchr(chunk->data, '\n', chunk->len);
 	size_t count = 0;
+	bool are_plain = true;
 
 	at = at ? at + 1 : end;
 	chunk->head = (size_t)(at - chunk->data);
@@ -82,10 +90,11 @@ static void prepare_chunk(void *context)
 		chunk->lines[count] = without_return(at, (size_t)(line_end - at));
 		recipient->prepare(recipient->context, chunk->lines[count],
 				   chunk->notes + count * recipient->note_size);
-		count++;
+		are_plain &= is_plain(chunk->lines[count++]);
 		at = line_end + 1;
 	}
 	chunk->count = count;
+	chunk->is_plain = are_plain;
 	chunk->rest = (size_t)(at - chunk->data);
 }
 
@@ -95,17 +104,22 @@ static int hand_over(struct file_inlet *self, struct tank_bytes line, const void
 	const struct tank_recipient *recipient = &self->inlet.recipient;
 
 	self->message.offset++;
-	if (line.data && (!line.len || *line.data != '{')) {
-		/* On any line, since files that were joined with cat(1) have theirs further down.
-		 */
-		line = tank_text_skip_bom(line);
-		note = NULL;
-		if (!tank_text_trim(line).len)
-			return 0;
-	}
 	self->message.value = line;
 	self->message.note = note;
 	return recipient->handle(recipient->context, &self->message, err);
+}
+
+/* Any line may have a byte order mark, since files get joined with cat(1). */
+static int hand_over_any(struct file_inlet *self, struct tank_bytes line, const void *note,
+			 struct tank_err *err)
+{
+	if (!line.data || is_plain(line))
+		return hand_over(self, line, note, err);
+	line = tank_text_skip_bom(line);
+	if (tank_text_trim(line).len)
+		return hand_over(self, line, NULL, err);
+	self->message.offset++;
+	return 0;
 }
 
 static int end_partial(struct file_inlet *self, struct tank_err *err)
@@ -119,7 +133,7 @@ static int end_partial(struct file_inlet *self, struct tank_err *err)
 	line = self->is_overlong ? (struct tank_bytes){ 0 } : without_return(line.data, line.len);
 	self->partial.len = 0;
 	self->is_overlong = false;
-	return hand_over(self, line, NULL, err);
+	return hand_over_any(self, line, NULL, err);
 }
 
 static int take_unprepared(struct file_inlet *self, const uint8_t *at, size_t len,
@@ -140,12 +154,21 @@ static int take_unprepared(struct file_inlet *self, const uint8_t *at, size_t le
 
 static int take_chunk(struct file_inlet *self, const struct chunk *chunk, struct tank_err *err)
 {
+	const struct tank_recipient *recipient = &self->inlet.recipient;
+
 	if (take_unprepared(self, chunk->data, chunk->head, err))
 		return -1;
-	for (size_t i = 0; i < chunk->count; i++)
-		if (hand_over(self, chunk->lines[i],
-			      chunk->notes + i * self->inlet.recipient.note_size, err))
+	for (size_t i = 0; i < chunk->count; i++) {
+		const uint8_t *note = chunk->notes + i * recipient->note_size;
+
+		if (i % PREVIEW_LINES == 0)
+			recipient->preview(recipient->context, note,
+					   TANK_MIN(chunk->count - i, PREVIEW_LINES));
+		/* Reading the line here would fetch it from another core's cache. */
+		if (chunk->is_plain ? hand_over(self, chunk->lines[i], note, err) :
+				      hand_over_any(self, chunk->lines[i], note, err))
 			return -1;
+	}
 	return take_unprepared(self, chunk->data + chunk->rest, chunk->len - chunk->rest, err);
 }
 

@@ -22,6 +22,8 @@ struct tank_recipient {
 	/* Work that other threads may do ahead, in any order. May be NULL. */
 	void (*prepare)(const void *context, struct tank_bytes value, void *note);
 	size_t note_size;
+	/* Is shown the notes of the next few messages. Needed only with `prepare`. */
+	void (*preview)(const void *context, const void *notes, size_t count);
 	/* Called before Kafka takes partitions away, to send and commit. May be NULL. */
 	int (*release)(void *context, struct tank_err *err);
 	/* Told of a file or a partition that is given up; the others go on. */

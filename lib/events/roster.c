@@ -4,12 +4,34 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "base/hash.h"
+uint64_t tank_roster_hash(const struct tank_roster *roster, struct tank_bytes name)
+{
+	return XXH3_64bits_withSeed(name.data, name.len, roster->seed);
+}
 
-/* Its own, or the empty one where it would go. At most half of them are taken. */
+void tank_roster_prefetch_slot(const struct tank_roster *roster, uint64_t hash)
+{
+	if (roster->slots)
+		__builtin_prefetch(&roster->slots[hash & (roster->slot_count - 1)]);
+}
+
+void tank_roster_prefetch_entry(const struct tank_roster *roster, uint64_t hash)
+{
+	/* The next slot's too, since that is where most collisions end. */
+	for (uint64_t at = hash; roster->slots && at != hash + 2; at++) {
+		const uint8_t *entry = (void *)roster->slots[at & (roster->slot_count - 1)];
+
+		if (!entry)
+			return;
+		__builtin_prefetch(entry);
+		__builtin_prefetch(entry + roster->entry_size + sizeof(uint64_t));
+	}
+}
+
+/* Its own, or the empty one where it would go. At most a quarter of them are taken. */
 static struct tank_bytes **slot_of(const struct tank_roster *roster, struct tank_bytes name)
 {
-	for (size_t at = XXH3_64bits_withSeed(name.data, name.len, roster->seed);; at++) {
+	for (size_t at = tank_roster_hash(roster, name);; at++) {
 		struct tank_bytes **slot = &roster->slots[at & (roster->slot_count - 1)];
 
 		if (!*slot || tank_bytes_equal(**slot, name))
@@ -27,7 +49,6 @@ static bool grow(struct tank_roster *roster)
 	free(roster->slots);
 	roster->slots = slots;
 	roster->slot_count = count;
-	roster->seed = (uint64_t)tank_random(); /* the names come from outside */
 	for (size_t i = 0; i < roster->entries.count; i++) {
 		struct tank_bytes *entry = roster->entries.items[i];
 
@@ -45,7 +66,7 @@ void *tank_roster_get(struct tank_roster *roster, struct tank_bytes name)
 {
 	struct tank_bytes *entry = tank_roster_find(roster, name);
 
-	if (entry || (2 * roster->entries.count >= roster->slot_count && !grow(roster)))
+	if (entry || (4 * roster->entries.count >= roster->slot_count && !grow(roster)))
 		return entry;
 	entry = calloc(1, roster->entry_size + name.len + 1);
 	void **item = entry ? tank_array_add(&roster->entries) : NULL;
@@ -65,5 +86,7 @@ void tank_roster_clear(struct tank_roster *roster)
 		free(roster->entries.items[i]);
 	free(roster->entries.items);
 	free(roster->slots);
-	*roster = (struct tank_roster){ .entry_size = roster->entry_size };
+	roster->entries.items = NULL;
+	roster->slots = NULL;
+	roster->entries.count = roster->entries.capacity = roster->slot_count = 0;
 }

@@ -2,7 +2,7 @@
 #ifndef TANK_EVENTS_ROSTER_H
 #define TANK_EVENTS_ROSTER_H
 
-#include "base/buf.h"
+#include "base/hash.h"
 
 /* Each entry begins with a struct tank_bytes, its name, which the roster owns and ends with NUL. */
 struct tank_roster {
@@ -13,12 +13,19 @@ struct tank_roster {
 	uint64_t seed;
 };
 
-#define TANK_ROSTER_OF(type) ((struct tank_roster){ .entry_size = sizeof(type) })
+/* The seed is random because the names come from outside. */
+#define TANK_ROSTER_OF(type) \
+	((struct tank_roster){ .entry_size = sizeof(type), .seed = (uint64_t)tank_random() })
 
 /* NULL when there is none. */
 void *tank_roster_find(const struct tank_roster *roster, struct tank_bytes name);
 /* Adds a zeroed entry if there is none. NULL when memory runs out. */
 void *tank_roster_get(struct tank_roster *roster, struct tank_bytes name);
+/* Any thread may call this, even while another changes the roster. */
+uint64_t tank_roster_hash(const struct tank_roster *roster, struct tank_bytes name);
+/* Starts loading the slot of that hash into the cache, or once that is there, its entry. */
+void tank_roster_prefetch_slot(const struct tank_roster *roster, uint64_t hash);
+void tank_roster_prefetch_entry(const struct tank_roster *roster, uint64_t hash);
 /* Frees everything; the roster can be used again. */
 void tank_roster_clear(struct tank_roster *roster);
 

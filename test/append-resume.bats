@@ -82,6 +82,15 @@ ship() {
 	prints "$(cat log.1 log)" tank-cat t
 }
 
+@test "a copy that logrotate has only begun is not stored again" {
+	numbered 1 500 >log
+	touch -d '1 minute ago' log
+	ship
+	head -c 8192 log >log.1
+	ship
+	tank-cat t | cmp - log
+}
+
 @test "a rotated file's unfinished line is stored once the writer has gone on" {
 	printf '1\nhalf' >log
 	ship

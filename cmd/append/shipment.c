@@ -9,6 +9,7 @@
 #define SAMPLE_BYTES 256
 #define TAIL_BYTES 1024
 #define SAMPLES_COMPARED 4
+#define PAGE_BYTES 4096
 #define LONGEST_BANNER ((int64_t)(64 * TANK_KIB))
 
 /* Each lies a quarter further on than the one before. */
@@ -86,13 +87,15 @@ static int matches_before(const struct tank_log_file *file, int64_t end, int64_t
 
 /*
  * Past the head, nothing vouches for a shorter file's last bytes: they may be new lines below the
- * same banner. But a copy made before the file grew was written no later than the file.
+ * same banner. But a copy made before the file grew was written no later than the file, and
+ * one that is still being made ends with a whole page.
  */
 static bool may_share_only_a_banner(const struct tank_shipment *shipment,
 				    const struct tank_log_file *file)
 {
 	return file->size > TANK_SHIPMENT_HEAD && file->size <= LONGEST_BANNER &&
-	       file->modified_at > shipment->modified_at;
+	       file->modified_at > shipment->modified_at &&
+	       (file->origin + file->size) % PAGE_BYTES != 0;
 }
 
 int tank_shipment_compare(const struct tank_shipment *shipment, const struct tank_log_file *file)

@@ -296,6 +296,15 @@ is_a_tail_of_the_log() {
 	prints 45 bases t
 }
 
+@test "its first run frees a disk that has no inode left" {
+	use_small_disk 256k,nr_inodes=40
+	five_segments t retention.segments.count=1
+	run touch "$DISK"/filler{1..40}
+	assert_failure
+	quietly tank-retain t
+	prints '27 36' bases t
+}
+
 @test "the spans of expired segments do not pile up" {
 	tank-mktopic t -c log.segment.bytes=200
 	numbered 0 69 | store t --no-sync --timestamp 2001-01-01

@@ -88,6 +88,19 @@ int tank_upkeep_survey(struct tank_upkeep *upkeep, struct tank_err *err)
 	return 0;
 }
 
+/* The first run may find no room even for the lock's file. The oldest indexes can be spared. */
+static int take_lock(struct tank_partition *part, struct tank_err *err)
+{
+	int fd = tank_maintenance_lock(part, false, err);
+	struct tank_err ignored;
+
+	if (fd >= 0 || (err->code != ENOSPC && err->code != EDQUOT) ||
+	    tank_partition_list(part, &ignored) || part->segments.count < 2 ||
+	    tank_index_remove(part->format, &part->dir, part->segments.items[0].base, &ignored))
+		return fd;
+	return tank_maintenance_lock(part, false, err);
+}
+
 int tank_upkeep_begin(struct tank_upkeep *upkeep, struct tank_partition *part,
 		      const struct tank_config *config, const struct tank_upkeep_options *options,
 		      struct tank_err *err)
@@ -96,7 +109,7 @@ int tank_upkeep_begin(struct tank_upkeep *upkeep, struct tank_partition *part,
 		.part = part, .config = *config, .options = *options, .lock = -1
 	};
 	if (!options->is_dry) {
-		upkeep->lock = tank_maintenance_lock(part, false, err);
+		upkeep->lock = take_lock(part, err);
 		if (upkeep->lock < 0)
 			return -1;
 		/* A killed run's output may be what fills the disk. */

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -16,7 +15,6 @@
 #include "remote/reconcile.h"
 
 #define SOCKET STDIN_FILENO
-#define SOCKET_BUFFER (1024 * 1024)
 /* A topic's other partitions, asked for right after, do not each wait out the retries again. */
 #define AWAY_MEMORY_MS 200
 
@@ -186,19 +184,6 @@ static int change_unless_away(struct helper *helper, const struct tank_errand_me
 	return rc;
 }
 
-static int send_batches(int fd, const struct tank_outcome *outcome)
-{
-	off_t position = outcome->position, end = position + outcome->len;
-
-	while (position < end) {
-		ssize_t sent = sendfile(SOCKET, fd, &position, (size_t)(end - position));
-
-		if (!sent || (sent < 0 && errno != EINTR))
-			return -1;
-	}
-	return 0;
-}
-
 static int answer(struct helper *helper, struct tank_errand_message *message)
 {
 	struct tank_outcome outcome = { 0 };
@@ -216,7 +201,7 @@ static int answer(struct helper *helper, struct tank_errand_message *message)
 		outcome.failure = err;
 		outcome.len = 0;
 	}
-	return tank_helper_send(SOCKET, &outcome, sizeof outcome) ? -1 : send_batches(fd, &outcome);
+	return tank_helper_answer(SOCKET, &outcome, fd);
 }
 
 /* A merge of many partitions keeps an object of each. */
@@ -234,10 +219,10 @@ int sync_serve_errands(void)
 {
 	struct tank_errand_message message;
 	struct helper helper = { 0 };
-	int size = SOCKET_BUFFER;
 	struct tank_err err;
+	struct stat st;
 
-	if (setsockopt(SOCKET, SOL_SOCKET, SO_SNDBUF, &size, sizeof size))
+	if (fstat(SOCKET, &st) || !S_ISSOCK(st.st_mode))
 		tank_cli_usage_error("--helper is for the other commands to run");
 	/* It ends when its parent does, which may have a last batch to commit before that. */
 	signal(SIGINT, SIG_IGN);

@@ -10,6 +10,7 @@
 #include "log/loose.h"
 #include "log/lost.h"
 #include "log/producers.h"
+#include "log/window.h"
 
 void tank_check_topic_config(struct tank_check *check, const struct tank_topic *topic,
 			     struct tank_config *out)
@@ -67,6 +68,13 @@ static int load_producers(struct tank_partition *part, struct tank_err *err)
 	return rc;
 }
 
+static int load_window(struct tank_partition *part, struct tank_err *err)
+{
+	struct tank_window window;
+
+	return tank_window_load(part, &window, err);
+}
+
 int tank_check_partition_books(struct tank_check *check, struct tank_partition *part,
 			       tank_book_doctor *doctor, void *context, struct tank_err *err)
 {
@@ -77,6 +85,7 @@ int tank_check_partition_books(struct tank_check *check, struct tank_partition *
 		{ TANK_LOST_FILE, load_lost },
 		{ TANK_CLEANER_FILE, load_cleaner },
 		{ TANK_PRODUCERS_FILE, load_producers },
+		{ TANK_WINDOW_FILE, load_window },
 	};
 
 	if (tank_topic_is_files(part->topic))

@@ -288,9 +288,9 @@ int tank_check_hint(struct tank_check *check, struct tank_partition *part, struc
 		return 0;
 	if (tank_tail_find(part, &tail, err))
 		return -1;
-	if (!tail.has_segment && tail.is_missing && tail.start < tail.unused) {
+	if (!tail.has_segment && tail.is_missing && tail.local_start < tail.unused) {
 		tank_partition_fail_damaged(part, tail.hint.end.segment.name,
-					    (struct tank_place){ 0, tail.start }, tail.unused,
+					    (struct tank_place){ 0, tail.local_start }, tail.unused,
 					    "the segment is missing", &finding);
 	} else if (tail.is_hint_whole && !tail.has_hint &&
 		   strcmp(tail.hint.end.segment.name, tail.segment.name) == 0) {

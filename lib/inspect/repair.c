@@ -143,8 +143,8 @@ static int treat_hint(struct repair *repair, struct tank_err *err)
 
 	if (hold_writers(repair, err) || tank_tail_find(part, &tail, err))
 		return -1;
-	if (!tail.has_segment && tail.is_missing && tail.start < tail.unused) {
-		struct tank_lost range = { tail.start, tail.unused, tank_now() };
+	if (!tail.has_segment && tail.is_missing && tail.local_start < tail.unused) {
+		struct tank_lost range = { tail.local_start, tail.unused, tank_now() };
 
 		if (!repair->is_dry &&
 		    tank_lost_add(part, &(struct tank_losses){ &range, 1, 1 }, err))

@@ -22,7 +22,7 @@ static struct helper {
 	int fd;
 } helpers[] = { { .mutex = PTHREAD_MUTEX_INITIALIZER }, { .mutex = PTHREAD_MUTEX_INITIALIZER } };
 
-int tank_helper_send(int fd, const void *data, size_t len)
+static int send_all(int fd, const void *data, size_t len)
 {
 	for (size_t done = 0; done < len;) {
 		ssize_t put = send(fd, (const char *)data + done, len - done, MSG_NOSIGNAL);
@@ -124,20 +124,68 @@ static int await_outcome(int fd)
 	return -1;
 }
 
+union descriptor_room {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+int tank_helper_answer(int fd, const struct tank_outcome *outcome, int object)
+{
+	union descriptor_room room = { .header = { .cmsg_len = CMSG_LEN(sizeof object),
+						   .cmsg_level = SOL_SOCKET,
+						   .cmsg_type = SCM_RIGHTS } };
+	struct iovec whole = { (void *)outcome, sizeof *outcome };
+	struct msghdr message = { .msg_iov = &whole, .msg_iovlen = 1 };
+
+	if (outcome->len) {
+		memcpy(CMSG_DATA(&room.header), &object, sizeof object);
+		message.msg_control = &room;
+		message.msg_controllen = sizeof room;
+	}
+	return sendmsg(fd, &message, MSG_NOSIGNAL) == sizeof *outcome ? 0 : -1;
+}
+
+static int receive_outcome(int fd, struct tank_outcome *out, int *object)
+{
+	union descriptor_room room;
+	struct iovec whole = { out, sizeof *out };
+	struct msghdr message = { .msg_iov = &whole,
+				  .msg_iovlen = 1,
+				  .msg_control = &room,
+				  .msg_controllen = sizeof room };
+	ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+
+	if (got > 0 && CMSG_FIRSTHDR(&message))
+		memcpy(object, CMSG_DATA(&room.header), sizeof *object);
+	return got < 0 ? -1 : tank_helper_receive(fd, (char *)out + got, sizeof *out - (size_t)got);
+}
+
+static int read_batches(int object, const struct tank_outcome *outcome, struct tank_buf *batches)
+{
+	batches->len = 0;
+	uint8_t *room = tank_buf_room(batches, (size_t)outcome->len);
+	if (!room)
+		return -1;
+	errno = object < 0 ? EMFILE : EIO;
+	if (outcome->len && (object < 0 || tank_pread_full(object, room, (size_t)outcome->len,
+							   outcome->position) != outcome->len))
+		return -1;
+	batches->len = (size_t)outcome->len;
+	return 0;
+}
+
 static int exchange(int fd, const struct tank_errand_message *message, struct tank_outcome *out,
 		    struct tank_buf *batches)
 {
-	if (tank_helper_send(fd, message, sizeof *message) || await_outcome(fd) ||
-	    tank_helper_receive(fd, out, sizeof *out))
-		return -1;
-	if (!batches)
-		return 0;
-	batches->len = 0;
-	uint8_t *room = tank_buf_room(batches, (size_t)out->len);
-	if (!room || tank_helper_receive(fd, room, (size_t)out->len))
-		return -1;
-	batches->len = (size_t)out->len;
-	return 0;
+	int object = -1;
+	int failed = send_all(fd, message, sizeof *message) || await_outcome(fd) ||
+		     receive_outcome(fd, out, &object) ||
+		     (batches && read_batches(object, out, batches));
+	int code = errno;
+
+	tank_file_close(&object);
+	errno = code;
+	return -failed;
 }
 
 static int ask_locked(struct helper *helper, const struct tank_errand_message *message,

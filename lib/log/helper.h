@@ -43,7 +43,7 @@ struct tank_errand_message {
 	char topic[TANK_TOPIC_NAME_MAX + 7], root[PATH_MAX];
 };
 
-/* `len` bytes of batches follow it. */
+/* With batches, a descriptor of their object comes along, which holds until the next errand. */
 struct tank_outcome {
 	struct tank_err failure; /* TANK_OK for none */
 	/* The offsets that were fetched or expired. After a failure, `next` is where to go on. */
@@ -57,8 +57,8 @@ struct tank_outcome {
 int tank_helper_ask(const struct tank_topic *topic, int partition, const struct tank_errand *errand,
 		    struct tank_outcome *out, struct tank_buf *batches, struct tank_err *err);
 
-/* For both ends. They set errno, to EPIPE when the other has gone. */
-int tank_helper_send(int fd, const void *data, size_t len);
+/* For the helper's end. They set errno, to EPIPE when the other has gone. */
+int tank_helper_answer(int fd, const struct tank_outcome *outcome, int object);
 int tank_helper_receive(int fd, void *data, size_t len);
 
 #endif

@@ -3,7 +3,7 @@
 #include "log/helper.h"
 
 /* Small enough to be in the processor's cache still when it is decoded. */
-#define RUN_BYTES (256 * TANK_KIB)
+#define RUN_BYTES (512 * TANK_KIB)
 
 static int fetch(struct tank_reader *reader, int64_t *resume, struct tank_err *err)
 {

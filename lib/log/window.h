@@ -13,7 +13,7 @@
 
 /* Zeroed is a partition that has not met its bucket. */
 struct tank_window {
-	int64_t location;  /* tank_location_id of the bucket */
+	int64_t location;  /* tank_location_id of the bucket, or -1 while its head is unusable */
 	int64_t start;	   /* of the log in the bucket */
 	int64_t committed; /* the bucket holds what is here below this offset */
 	int64_t is_owner;

@@ -12,6 +12,7 @@
 #include "log/group.h"
 #include "log/maintenance.h"
 #include "log/producers.h"
+#include "log/reader.h"
 #include "remote/pull.h"
 
 #define SCRATCH_NAME ".unpushed"
@@ -140,7 +141,24 @@ static int close_tail(struct tank_mirror *mirror, int64_t *end, struct tank_err 
 	return rc ? -1 : tank_partition_list(&mirror->part, err);
 }
 
-static int move_records(struct tank_mirror *mirror, const char *name, struct tank_err *err)
+/* A pull that was torn leaves only the empty batch that mended it. */
+static bool is_only_gap(const struct tank_mirror *mirror)
+{
+	struct tank_reader reader;
+	struct tank_batch batch;
+	struct tank_err ignored;
+	int rc = tank_reader_open(&reader, mirror->part.topic, mirror->part.number, &ignored) ||
+		 tank_reader_seek(&reader, TANK_MAX(mirror->window.cut, reader.local_start),
+				  &ignored);
+
+	while (rc == 0 && (rc = tank_reader_next(&reader, &batch, &ignored)) > 0 && !batch.count)
+		rc = 0;
+	tank_reader_close(&reader);
+	return rc == 0;
+}
+
+static int move_records(struct tank_mirror *mirror, const char *name, bool *has_moved,
+			struct tank_err *err)
 {
 	const struct tank_partition *part = &mirror->part;
 	struct tank_dir to = TANK_DIR_CLOSED;
@@ -150,6 +168,9 @@ static int move_records(struct tank_mirror *mirror, const char *name, struct tan
 		return -1;
 	if (end <= cut)
 		return 0;
+	if (is_only_gap(mirror))
+		return tank_slide(mirror, cut, err);
+	*has_moved = true;
 	int rc = open_branch(mirror, name, &to, err);
 	for (size_t i = 0; rc == 0 && i + 1 < part->segments.count; i++)
 		if (part->segments.items[i + 1].base > cut)
@@ -213,13 +234,14 @@ static int rewind_producers(const struct tank_mirror *mirror, struct tank_err *e
 	return is_past ? tank_dir_remove(&mirror->part.dir, TANK_PRODUCERS_FILE, err) : 0;
 }
 
-int tank_aside_finish(struct tank_mirror *mirror, struct tank_err *err)
+int tank_aside_finish(struct tank_mirror *mirror, bool *has_moved, struct tank_err *err)
 {
 	char name[TANK_TOPIC_NAME_MAX + 1];
 	int lock = tank_maintenance_lock(&mirror->part, true, err);
 
 	name_branch(mirror, name);
-	int rc = lock < 0 || move_records(mirror, name, err) || rewind_producers(mirror, err);
+	int rc = lock < 0 || move_records(mirror, name, has_moved, err) ||
+		 rewind_producers(mirror, err);
 	tank_file_close(&lock);
 	if (rc || rewind_groups(mirror, err))
 		return -1;

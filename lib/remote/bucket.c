@@ -1,6 +1,13 @@
 #include "remote/bucket.h"
 
+#include <openssl/evp.h>
 #include <stdio.h>
+
+#include "base/endian.h"
+#include "base/hash.h"
+
+#define CRC32C_HEADER "x-amz-checksum-crc32c"
+#define HEADERS_MAX 8
 
 int tank_bucket_fail_in(const struct tank_bucket *bucket, const char *key, struct tank_err *err)
 {
@@ -52,11 +59,10 @@ int tank_bucket_get(const struct tank_bucket *bucket, const char *key, struct ta
 	return found > 0 ? take_etag(bucket, key, etag, err) : found;
 }
 
-int tank_bucket_download(const struct tank_bucket *bucket, const char *key, int fd, int64_t *size,
+int tank_bucket_download(const struct tank_bucket *bucket, const char *key, struct tank_sink *sink,
 			 struct tank_err *err)
 {
-	return ask(bucket, key,
-		   (struct tank_http_request){ .method = "GET", .sink = &fd, .sunk = size }, err);
+	return ask(bucket, key, (struct tank_http_request){ .method = "GET", .sink = sink }, err);
 }
 
 int tank_bucket_stat(const struct tank_bucket *bucket, const char *key, struct tank_bytes *headers,
@@ -68,20 +74,24 @@ int tank_bucket_stat(const struct tank_bucket *bucket, const char *key, struct t
 	return found;
 }
 
-static int put(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
-	       const struct tank_http_header *headers, size_t count, struct tank_err *err)
-{
-	struct tank_http_request request = {
-		.method = "PUT", .headers = headers, .header_count = count, .body = body
-	};
-
-	return ask(bucket, key, request, err);
-}
-
 int tank_bucket_put(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
 		    const struct tank_http_header *headers, size_t count, struct tank_err *err)
 {
-	return put(bucket, key, body, headers, count, err) < 0 ? -1 : 0;
+	struct tank_http_header all[HEADERS_MAX];
+	struct tank_http_request request = {
+		.method = "PUT", .headers = all, .body = body, .has_checksum = bucket->checks_crc32c
+	};
+	char encoded[12];
+	uint8_t sum[4];
+
+	if (request.has_checksum) {
+		tank_put_be32(sum, tank_crc32c(0, body.data, body.len));
+		EVP_EncodeBlock((uint8_t *)encoded, sum, sizeof sum);
+		all[request.header_count++] = (struct tank_http_header){ CRC32C_HEADER, encoded };
+	}
+	for (size_t i = 0; i < count && request.header_count < HEADERS_MAX; i++)
+		all[request.header_count++] = headers[i];
+	return ask(bucket, key, request, err) < 0 ? -1 : 0;
 }
 
 static int put_if(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
@@ -89,8 +99,11 @@ static int put_if(const struct tank_bucket *bucket, const char *key, struct tank
 {
 	struct tank_http_header condition = { *etag ? "if-match" : "if-none-match",
 					      *etag ? etag : "*" };
+	struct tank_http_request request = {
+		.method = "PUT", .headers = &condition, .header_count = 1, .body = body
+	};
 
-	return put(bucket, key, body, &condition, 1, err);
+	return ask(bucket, key, request, err);
 }
 
 int tank_bucket_swap(const struct tank_bucket *bucket, const char *key, struct tank_bytes body,
@@ -138,6 +151,25 @@ int tank_bucket_probe(const struct tank_bucket *bucket, const char *key, struct 
 		  bucket->location.url, header);
 	err->code = TANK_STORE_AWAY;
 	return -1;
+}
+
+int tank_bucket_probe_crc32c(struct tank_bucket *bucket, const char *key, struct tank_err *err)
+{
+	static const struct tank_http_header wrong = { CRC32C_HEADER, "AAAAAA==" };
+	const struct tank_http *http = bucket->http;
+	struct tank_http_request request = { .method = "PUT",
+					     .headers = &wrong,
+					     .header_count = 1,
+					     .body = tank_bytes_of("probe\n"),
+					     .has_checksum = true,
+					     .expects_refusal = true };
+
+	if (ask(bucket, key, request, err) > 0)
+		return tank_bucket_delete(bucket, key, err);
+	/* Amazon's code and MinIO's. Any other may only mean that the header is unknown. */
+	bucket->checks_crc32c = strcmp(http->refusal.code, "BadDigest") == 0 ||
+				strcmp(http->refusal.code, "XAmzContentChecksumMismatch") == 0;
+	return http->status == 400 || http->status == 501 ? 0 : -1;
 }
 
 struct relay {

@@ -8,12 +8,13 @@
 struct tank_bucket {
 	struct tank_http *http; /* borrowed */
 	struct tank_location location;
+	bool checks_crc32c; /* so large objects go with that, which costs far less than an MD5 */
 };
 
 /* These three return 1, 0 when there is no such key, or -1. What they lend lasts one request. */
 int tank_bucket_get(const struct tank_bucket *bucket, const char *key, struct tank_bytes *body,
 		    struct tank_etag *etag, struct tank_err *err);
-int tank_bucket_download(const struct tank_bucket *bucket, const char *key, int fd, int64_t *size,
+int tank_bucket_download(const struct tank_bucket *bucket, const char *key, struct tank_sink *sink,
 			 struct tank_err *err);
 int tank_bucket_stat(const struct tank_bucket *bucket, const char *key, struct tank_bytes *headers,
 		     struct tank_err *err);
@@ -30,6 +31,8 @@ int tank_bucket_swap(const struct tank_bucket *bucket, const char *key, struct t
 int tank_bucket_delete(const struct tank_bucket *bucket, const char *key, struct tank_err *err);
 /* Fails for a store that ignores conditional writes. It uses `key`, and deletes it. */
 int tank_bucket_probe(const struct tank_bucket *bucket, const char *key, struct tank_err *err);
+/* Sets checks_crc32c if the store refuses a wrong one: some take the header and ignore it. */
+int tank_bucket_probe_crc32c(struct tank_bucket *bucket, const char *key, struct tank_err *err);
 
 struct tank_listing {
 	const char *prefix;

@@ -16,7 +16,7 @@
 static int is_there(struct tank_session *session, const struct tank_location *location,
 		    const char *name, struct tank_err *err)
 {
-	struct tank_replica stranger = { .bucket = { &session->http, *location },
+	struct tank_replica stranger = { .bucket = { &session->http, .location = *location },
 					 .link.ref.branch = TANK_MAIN_BRANCH };
 	struct tank_stored_config stored = { 0 };
 
@@ -150,7 +150,7 @@ static int collect_topic(void *context, const struct tank_listed *entry, struct 
 int tank_clone_names(struct tank_session *session, const struct tank_location *location,
 		     struct tank_names *out, struct tank_err *err)
 {
-	struct tank_bucket bucket = { &session->http, *location };
+	struct tank_bucket bucket = { .http = &session->http, .location = *location };
 	struct census census = { session, location, out };
 	struct tank_listing listing = { TANK_TOPICS_PREFIX, .is_shallow = true,
 					.visit = collect_topic, .context = &census };

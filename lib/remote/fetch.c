@@ -50,7 +50,13 @@ static struct tank_spool *add_spool(struct tank_session *session)
 		free(spool);
 		return NULL;
 	}
-	spool->fd = fd;
+	spool->file.fd = fd;
+	/* Writing through a mapping saves the kernel from looking up each page. */
+	if (is_in_memory && ftruncate(fd, TANK_OBJECT_BYTES) == 0) {
+		spool->file.map =
+			mmap(NULL, TANK_OBJECT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		spool->file.mapped = spool->file.map == MAP_FAILED ? 0 : TANK_OBJECT_BYTES;
+	}
 	spool->carrier = is_in_memory ? &session->carriers[session->spools.count - 1] : NULL;
 	return *slot = spool;
 }
@@ -90,9 +96,10 @@ static void download(void *context)
 {
 	struct tank_spool *spool = context;
 
-	spool->outcome = tank_bucket_download(&spool->bucket, spool->path.text, spool->fd,
-					      &spool->size, &spool->failure);
-	if (spool->outcome > 0 && ftruncate(spool->fd, spool->size))
+	spool->outcome = tank_bucket_download(&spool->bucket, spool->path.text, &spool->file,
+					      &spool->failure);
+	if (spool->outcome > 0 &&
+	    ftruncate(spool->file.fd, TANK_MAX(spool->file.size, (int64_t)spool->file.mapped)))
 		spool->outcome = tank_fail(&spool->failure, errno, "write a temporary file");
 }
 
@@ -175,15 +182,15 @@ static int obtain(struct tank_catalog *catalog, const struct tank_errand *errand
 static const char *frame(const struct tank_spool *spool, struct tank_batch *out)
 {
 	uint8_t header[TANK_HEADER_MAX];
-	ssize_t got = tank_pread_full(spool->fd, header, sizeof header, spool->at.position);
+	ssize_t got = tank_pread_full(spool->file.fd, header, sizeof header, spool->at.position);
 
-	if (got <= 0)
+	if (got <= 0 || spool->at.position >= spool->file.size)
 		return "the object ends early";
 	const char *problem = tank_kafka_format.frame((struct tank_bytes){ header, (size_t)got },
 						      spool->at.offset, out);
 	if (problem || out->complete)
 		return problem ? problem : tank_no_batch;
-	if ((int64_t)out->size > spool->size - spool->at.position)
+	if ((int64_t)out->size > spool->file.size - spool->at.position)
 		return tank_cut_short;
 	return out->first != spool->at.offset || out->last > spool->object.last ?
 		       tank_out_of_order :
@@ -192,13 +199,17 @@ static const char *frame(const struct tank_spool *spool, struct tank_batch *out)
 
 static void pass_damage(struct tank_spool *spool)
 {
+	const struct tank_sink *file = &spool->file;
 	struct tank_scan scan = { 0 };
 
-	tank_scan_start(&scan, &tank_kafka_format, spool->fd, spool->at);
+	/* Or the search could find a batch of the object that was here before. */
+	if ((size_t)file->size < file->mapped)
+		memset(file->map + file->size, 0, file->mapped - (size_t)file->size);
+	tank_scan_start(&scan, &tank_kafka_format, spool->file.fd, spool->at);
 	if (tank_scan_resync(&scan) == TANK_SCAN_BATCH && scan.at.offset <= spool->object.last)
 		spool->at = scan.at;
 	else
-		spool->at = (struct tank_place){ spool->size, spool->object.last + 1 };
+		spool->at = (struct tank_place){ spool->file.size, spool->object.last + 1 };
 	tank_scan_free(&scan);
 }
 
@@ -317,7 +328,7 @@ int tank_fetch(struct tank_catalog *catalog, const struct tank_errand *errand,
 		if (found < 0)
 			return -1;
 		if (found) {
-			*fd = spool->fd;
+			*fd = spool->file.fd;
 			return carve(spool, errand, out, err);
 		}
 	}

@@ -18,7 +18,7 @@
 #define FIRST_PAUSE_MS 100
 #define LONGEST_PAUSE_MS 5000
 #define PAUSE_STEP_MS 50
-/* A larger body is bound to the signature by its MD5 alone, which saves a second pass over it. */
+/* A larger body is bound to the signature by its checksum alone, which saves a pass over it. */
 #define HASHED_BODY_MAX (64 * TANK_KIB)
 
 struct exchange {
@@ -28,7 +28,7 @@ struct exchange {
 	struct tank_hex payload_hash;
 
 	size_t sent;
-	int64_t sunk, moved, moved_at;
+	int64_t moved, moved_at;
 	int sink_error;
 	char problem[CURL_ERROR_SIZE];
 };
@@ -68,17 +68,22 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
 {
 	struct exchange *exchange = context;
 	struct tank_http *http = exchange->http;
+	struct tank_sink *sink = exchange->request->sink;
 	size_t len = size * count;
 
 	curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &http->status);
-	if (!exchange->request->sink || http->status != 200)
+	if (!sink || http->status != 200)
 		return add_bounded(&http->body, data, len);
-	if (exchange->sunk > SINK_MAX)
+	if (sink->size > SINK_MAX)
 		return 0;
-	size_t put = tank_pwrite_full(*exchange->request->sink, data, len, exchange->sunk);
-	exchange->sink_error = put == len ? 0 : errno;
-	exchange->sunk += (int64_t)put;
-	return put;
+	if ((size_t)sink->size + len <= sink->mapped) {
+		memcpy(sink->map + sink->size, data, len);
+	} else if (tank_pwrite_full(sink->fd, data, len, sink->size) != len) {
+		exchange->sink_error = errno;
+		return 0;
+	}
+	sink->size += (int64_t)len;
+	return len;
 }
 
 static size_t on_upload(char *room, size_t size, size_t count, void *context)
@@ -228,7 +233,9 @@ static CURLcode attempt(struct exchange *exchange)
 
 	http->status = 0;
 	http->headers.len = http->body.len = exchange->sent = 0;
-	exchange->sunk = exchange->moved = 0;
+	if (request->sink)
+		request->sink->size = 0;
+	exchange->moved = 0;
 	exchange->moved_at = tank_monotonic_ms();
 	*exchange->problem = 0;
 
@@ -387,9 +394,11 @@ static int prepare(struct exchange *exchange, struct tank_err *err)
 		if (!http->curl)
 			return tank_fail_memory(err);
 	}
-	if (body.data && EVP_Digest(body.data, body.len, md5, NULL, EVP_md5(), NULL))
+	bool has_checksum = exchange->request->has_checksum;
+	if (body.data && !has_checksum &&
+	    EVP_Digest(body.data, body.len, md5, NULL, EVP_md5(), NULL))
 		EVP_EncodeBlock((uint8_t *)exchange->md5, md5, 16);
-	if (*exchange->md5 && body.len > HASHED_BODY_MAX)
+	if ((has_checksum || *exchange->md5) && body.len > HASHED_BODY_MAX)
 		exchange->payload_hash = (struct tank_hex){ "UNSIGNED-PAYLOAD" };
 	else
 		exchange->payload_hash = tank_sha256(body.data ? body : tank_bytes_of(""));
@@ -407,9 +416,8 @@ int tank_http_send(struct tank_http *http, const struct tank_http_request *reque
 		CURLcode code = attempt(&exchange);
 		bool is_worth_repeating = may_pass(http, code) || has_new_credentials(http);
 
-		if (request->sunk)
-			*request->sunk = exchange.sunk;
-		if (code == CURLE_OK && !is_worth_repeating)
+		if (code == CURLE_OK &&
+		    (!is_worth_repeating || (request->expects_refusal && http->status == 400)))
 			return 0;
 		if (is_abandoned(http))
 			break;

@@ -22,14 +22,23 @@ struct tank_http {
 	struct tank_refusal refusal;
 };
 
+/* A file that takes a body from its byte 0. Its first `mapped` bytes are written at `map`. */
+struct tank_sink {
+	int fd;
+	uint8_t *map;
+	size_t mapped;
+	int64_t size; /* of the body */
+};
+
 struct tank_http_request {
 	const char *method, *bucket;
 	const char *key, *query; /* NULL for none; the query is encoded and sorted */
 	const struct tank_http_header *headers;
 	size_t header_count;
 	struct tank_bytes body;
-	const int *sink; /* a file that takes a successful reply's body, from its byte 0 */
-	int64_t *sunk;
+	bool has_checksum;	/* among the headers, so that no MD5 is needed */
+	bool expects_refusal;	/* for that checksum; it is then not repeated */
+	struct tank_sink *sink; /* for a successful reply's body; NULL keeps it in memory */
 };
 
 /* Before any thread starts. */

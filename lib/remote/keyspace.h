@@ -7,6 +7,8 @@
 
 #define TANK_MAIN_BRANCH "main"
 #define TANK_TOPICS_PREFIX "t/"
+/* No object of records is larger, unless it is one batch. */
+#define TANK_OBJECT_BYTES (8 * TANK_MIB)
 
 /* One line of history: a topic, and "main" or "main+NAME". */
 struct tank_ref {

@@ -42,6 +42,18 @@ static int fail_removed(struct tank_mirror *mirror, struct tank_err *err)
 			 replica->topic.name, mirror->part.number, replica->bucket.location.url);
 }
 
+/* The segments here may be the last copy, so none is evicted until a sync succeeds again. */
+static int fail_in_doubt(struct tank_mirror *mirror)
+{
+	struct tank_err ignored;
+
+	if (mirror->window.location) {
+		mirror->window.location = -1;
+		tank_mirror_save(mirror, &ignored);
+	}
+	return -1;
+}
+
 int tank_mirror_reload(struct tank_mirror *mirror, struct tank_err *err)
 {
 	const struct tank_head *head = &mirror->catalog.head;
@@ -49,15 +61,16 @@ int tank_mirror_reload(struct tank_mirror *mirror, struct tank_err *err)
 	struct tank_window *window = &mirror->window;
 
 	if (tank_catalog_load(&mirror->catalog, err))
-		return -1;
+		return err->code ? -1 : fail_in_doubt(mirror);
 	if (head->serial < window->serial) {
 		tank_fail(err, 0,
 			  "refused: it has gone back from serial %" PRId64 " to %" PRId64
 			  ", so it is an old copy",
 			  window->serial, head->serial);
-		return tank_bucket_fail_in(
-			&replica->bucket,
-			tank_path_of_head(&replica->link.ref, mirror->part.number).text, err);
+		tank_bucket_fail_in(&replica->bucket,
+				    tank_path_of_head(&replica->link.ref, mirror->part.number).text,
+				    err);
+		return fail_in_doubt(mirror);
 	}
 	if (head->state == TANK_HEAD_REMOVED)
 		return fail_removed(mirror, err);

@@ -1,5 +1,5 @@
 /*
- * Objects end where a segment does, or before the batch that would take them past OBJECT_BYTES.
+ * Objects end where a segment does, or before the batch that would take them past their size.
  * So a push that is run again cuts the same objects, and what a killed one left is either written
  * anew or is the beginning of a longer object.
  */
@@ -12,7 +12,6 @@
 #include "log/reader.h"
 #include "log/sync.h"
 
-#define OBJECT_BYTES (8 * TANK_MIB)
 #define UPLOADS 5
 /* A long push commits this often, so that an interruption costs little. */
 #define COMMIT_BYTES ((int64_t)(128 * TANK_MIB))
@@ -101,6 +100,11 @@ static int send_off(struct push *push, bool is_last, struct tank_err *err)
 		return tank_fail_memory(err);
 	if (!upload->batches.len)
 		return 0;
+	if (upload->batches.len > TANK_OBJECT_BYTES / 2 &&
+	    tank_replica_choose_checksum(replica, err)) {
+		push->has_failed_upload = true;
+		return -1;
+	}
 	upload->object.last = push->next - 1;
 	upload->object.epoch = push->mirror->window.epoch;
 	upload->facts.totals = push->totals;
@@ -127,7 +131,7 @@ static int add(struct push *push, const struct tank_batch *batch, struct tank_er
 	struct stat st;
 
 	if (reader->segment.base != push->segment_base ||
-	    upload->batches.len + batch->size > OBJECT_BYTES) {
+	    upload->batches.len + batch->size > TANK_OBJECT_BYTES) {
 		if (send_off(push, false, err))
 			return -1;
 		upload = &push->uploads[push->turn % UPLOADS];

@@ -9,6 +9,7 @@
 
 #include "base/lock.h"
 #include "base/stop.h"
+#include "log/appender.h"
 #include "remote/aside.h"
 #include "remote/attach.h"
 #include "remote/positions.h"
@@ -26,15 +27,33 @@ struct job {
 	bool has_set_aside;
 };
 
-/* A writer that was let in before the window changed has left once its lock can be had. */
+static int mend_tail(struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_appender appender = tank_appender_of(&mirror->part, true);
+	int rc = tank_appender_lock(&appender, &mirror->config, err);
+
+	if (rc == 0)
+		tank_appender_unlock(&appender);
+	tank_appender_close(&appender);
+	return rc;
+}
+
 static int find_tail(struct tank_mirror *mirror, struct tank_tail *tail, struct tank_err *err)
 {
-	if (!mirror->window.is_owner && !mirror->replica->is_read_only) {
-		if (tank_mirror_save(mirror, err) || tank_lock_dir(&mirror->part.dir, err))
-			return -1;
-		tank_unlock_dir(&mirror->part.dir);
-	}
-	return tank_tail_find(&mirror->part, tail, err);
+	struct tank_partition *part = &mirror->part;
+
+	if (mirror->window.is_owner || mirror->replica->is_read_only)
+		return tank_tail_find(part, tail, err);
+	/* A writer that was let in before the window changed has left once its lock can be had. */
+	if (tank_mirror_save(mirror, err) || tank_lock_dir(&part->dir, err))
+		return -1;
+	tank_unlock_dir(&part->dir);
+	if (tank_tail_find(part, tail, err))
+		return -1;
+	/* Mending moves the end, so it must not be left for the pull to meet. */
+	if (tail->unused == tail->end && tail->size == tail->whole.position)
+		return 0;
+	return mend_tail(mirror, err) ? -1 : tank_tail_find(part, tail, err);
 }
 
 static int find_agreed(struct tank_mirror *mirror, const struct tank_tail *tail, int64_t *agreed,
@@ -95,12 +114,10 @@ static int follow(struct tank_mirror *mirror, struct job *job, struct tank_tail 
 	struct tank_window *window = &mirror->window;
 	struct tank_replica *replica = mirror->replica;
 
-	if (tail->end > agreed) {
-		job->has_set_aside = true;
-		if (tank_aside_begin(mirror, agreed, err) || tank_aside_finish(mirror, err) ||
-		    tank_tail_find(&mirror->part, tail, err))
-			return -1;
-	}
+	if (tail->end > agreed && (tank_aside_begin(mirror, agreed, err) ||
+				   tank_aside_finish(mirror, &job->has_set_aside, err) ||
+				   tank_tail_find(&mirror->part, tail, err)))
+		return -1;
 	/* From here on, whatever lies past `committed` was pulled. */
 	window->committed = TANK_MAX(window->committed, agreed);
 	window->epoch = 0;
@@ -127,8 +144,7 @@ static int level(struct tank_mirror *mirror, struct job *job, struct tank_err *e
 
 	if (window->is_owner && !tank_mirror_is_claimed(mirror))
 		step_down(mirror);
-	job->has_set_aside |= window->is_cutting;
-	if ((window->is_cutting && tank_aside_finish(mirror, err)) ||
+	if ((window->is_cutting && tank_aside_finish(mirror, &job->has_set_aside, err)) ||
 	    find_tail(mirror, &tail, err) || find_agreed(mirror, &tail, &agreed, err))
 		return -1;
 	if (window->is_owner && agreed == head->next)

@@ -272,16 +272,29 @@ int tank_replica_authorize(struct tank_replica *replica, struct tank_err *err)
 	return -1;
 }
 
-int tank_replica_probe(struct tank_replica *replica, struct tank_err *err)
+static struct tank_object_path probe_path(const struct tank_replica *replica)
 {
 	char name[32];
 
 	snprintf(name, sizeof name, "probe/%016" PRIx64, (uint64_t)replica->claim);
+	return tank_path_in_topic(&replica->link.ref, name);
+}
+
+int tank_replica_probe(struct tank_replica *replica, struct tank_err *err)
+{
 	if (!replica->has_probed &&
-	    tank_bucket_probe(&replica->bucket, tank_path_in_topic(&replica->link.ref, name).text,
-			      err))
+	    tank_bucket_probe(&replica->bucket, probe_path(replica).text, err))
 		return -1;
 	replica->has_probed = true;
+	return 0;
+}
+
+int tank_replica_choose_checksum(struct tank_replica *replica, struct tank_err *err)
+{
+	if (!replica->has_chosen_checksum &&
+	    tank_bucket_probe_crc32c(&replica->bucket, probe_path(replica).text, err))
+		return -1;
+	replica->has_chosen_checksum = true;
 	return 0;
 }
 

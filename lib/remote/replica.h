@@ -39,7 +39,7 @@ struct tank_replica {
 	bool trusts_any_head; /* to replace one that an untrusted key signed */
 
 	/* Each is done once a run. */
-	bool has_fresh_keys, has_probed;
+	bool has_fresh_keys, has_probed, has_chosen_checksum;
 };
 
 /* Reads only local files. Borrows root. After a failure, closing is harmless. */
@@ -68,6 +68,8 @@ int tank_replica_verify(struct tank_replica *replica, const struct tank_document
 int tank_replica_authorize(struct tank_replica *replica, struct tank_err *err);
 /* Refuses a store that ignores conditional writes. */
 int tank_replica_probe(struct tank_replica *replica, struct tank_err *err);
+/* Finds the cheapest checksum that the store verifies. Worth its request before a large push. */
+int tank_replica_choose_checksum(struct tank_replica *replica, struct tank_err *err);
 /* Signs the document and writes it as tank_bucket_swap does. A lost race fails with EAGAIN. */
 int tank_replica_swap(struct tank_replica *replica, const char *path, struct tank_buf *document,
 		      struct tank_etag *etag, struct tank_err *err);

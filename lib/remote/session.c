@@ -1,6 +1,7 @@
 #include "remote/session.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 int tank_session_open(struct tank_session *session, bool (*is_abandoned)(void),
 		      struct tank_err *err)
@@ -18,7 +19,11 @@ void tank_session_close(struct tank_session *session)
 		tank_http_close(&session->carriers[i].http);
 	}
 	for (size_t i = 0; i < session->spools.count; i++) {
-		tank_file_close(&session->spools.items[i]->fd);
+		struct tank_sink *file = &session->spools.items[i]->file;
+
+		if (file->mapped)
+			munmap(file->map, file->mapped);
+		tank_file_close(&file->fd);
 		free(session->spools.items[i]);
 	}
 	free(session->spools.items);

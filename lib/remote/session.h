@@ -18,7 +18,6 @@ struct tank_carrier {
 
 /* A downloaded object, in a file with no name. */
 struct tank_spool {
-	int fd;
 	struct tank_carrier *carrier; /* NULL for one of those on disk */
 	const void *catalog;	      /* whose object it holds; NULL for none */
 	struct tank_object object;
@@ -28,7 +27,7 @@ struct tank_spool {
 	/* The carrier's, while it works. */
 	struct tank_bucket bucket;
 	struct tank_object_path path;
-	int64_t size;
+	struct tank_sink file;
 	int outcome; /* as tank_bucket_download's */
 	struct tank_err failure;
 };

@@ -221,3 +221,12 @@ write_against() {
 	kill -KILL "$pid"
 	PATIENCE=10 wait_until has_ended "${helper// /}"
 }
+
+@test "a large object goes with a CRC-32C to a store that verifies one" {
+	remote_topic t
+	numbered 1 50000 | tank-append t
+	rules '^PUT.*/r/ show'
+	refuses 1 Shown tank-sync t
+	grep -qi '^x-amz-checksum-crc32c:' "$PROXY/headers"
+	prints 0 status_of t remote_end
+}

@@ -32,3 +32,18 @@ setup() { common_setup && use_store; }
 	quietly tank-rmtopic --remote t
 	prints '' list_objects t/refs/origin/main/r/
 }
+
+@test "SeaweedFS, which ignores a CRC-32C, is sent large objects with an MD5" {
+	remote_topic t
+	tank-sync t
+	numbered 1 100000 | tank-append t
+	proxy_start
+	rules '^PUT.*/r/ show'
+	refuses 1 Shown tank-sync t
+	grep -qi '^content-md5:' "$PROXY/headers"
+	rules
+	quietly tank-sync t
+	prints '' list_objects t/probe/
+	on b tank-sync --clone "$URL" t
+	on b tank-cat t | cmp - <(numbered 1 100000)
+}

@@ -193,6 +193,7 @@ ${RECORDS}00000000011+0.1" list_objects
 	numbered 1 300000 | tank-append t -p 0
 	head -c 12000000 /dev/urandom | tank-append t -p 1 --whole
 	tank-sync t
+	prints '' list_objects t/probe/
 	on b tank-sync --clone "$URL" t
 	proxy_start
 	on b tank-cat t --merge | cmp - <(tank-cat t --merge)
@@ -219,6 +220,15 @@ ${RECORDS}00000000011+0.1" list_objects
 	quietly tank-retain t --now @$(($(date +%s) + 7200)) --force
 	prints '150 150' status_of t local_start local_end
 	tank-cat t | cmp - <(numbered 0 149)
+}
+
+@test "events-count reads a clone through" {
+	needs events-count
+	remote_topic t
+	seq -f '{"n":%.0f}' 100 199 | tank-append t
+	tank-sync t
+	on b tank-sync --clone "$URL" t
+	on b events-count -t t | jq -e '.value == 900 and .messages == 100'
 }
 
 @test "a reader goes on through the bucket when its segments are evicted under it" {
@@ -309,6 +319,59 @@ ${RECORDS}00000000011+0.1" list_objects
 	expect 3 tank-cat t --skip-damaged
 	said "$URL/t/$RECORDS: an object is missing; offsets 30-59"
 	assert_output "$(numbered 0 29 && numbered 60 89)"
+}
+
+@test "a pull that is torn is mended, and nobody misses its records" {
+	hourly_topic 1
+	on b tank-sync --clone "$URL" t
+	numbered 10 14 | tank-append t
+	tank-sync t
+	use_machine b
+	tank-sync t
+	numbered 15 19 | on a tank-append t
+	on a tank-sync t
+	on a segments t | tail -n 1 | xargs tail -c 606 | head -c 300 >>"$(segments t)"
+	expect 0 tank-sync t
+	said 'torn tail.* resume at offset 20'
+	tank-cat t | cmp - <(numbered 0 19)
+	prints t ls "$TANK_DIR"
+}
+
+@test "nothing is evicted once the bucket has lost its head, and a damaged window is made anew" {
+	hourly_topic 3 -c local.retention.bytes=1
+	get_object t/refs/origin/main/head/p0 >saved-head
+	delete_object t/refs/origin/main/head/p0
+	refuses 3 'head/p0: is missing' tank-sync t
+	tank-retain t
+	tank-ls t -J | jq -e '.local_start == 0'
+	put_object t/refs/origin/main/head/p0 saved-head
+	tank-sync t
+	tank-retain t
+	tank-ls t -J | jq -e '.local_start == 30'
+
+	flip "$TANK_DIR/t/0/.remote" 20
+	refuses 3 '0/.remote: damaged' tank-cat t
+	expect 3 tank-fsck t
+	run tank-fsck t --repair
+	quietly tank-sync --take-over t
+	tank-cat t | cmp - <(numbered 0 29)
+}
+
+@test "a broker's gaps are covered, and its batches go as they are" {
+	remote_topic t
+	"$PYTHON" - "$TANK_DIR/t/0/00000000000000000005.log" <<-'END'
+		import struct, sys
+		from kafka.record.default_records import DefaultRecordBatchBuilder as Builder
+		with open(sys.argv[1], "wb") as segment:
+		    for offset in 7, 8, 20:
+		        batch = Builder(2, 0, False, -1, -1, -1, 1000)
+		        batch.append(0, 1000, None, b"v%d" % offset, [])
+		        segment.write(struct.pack(">q", offset) + batch.build()[8:])
+	END
+	quietly tank-sync t
+	on b tank-sync --clone "$URL" t
+	on b prints '7:v7 8:v8 20:v20 ' tank-cat t -F '%o:%s '
+	on b prints 5 status_of t remote_start
 }
 
 @test "local damage is not pushed" {

@@ -99,6 +99,7 @@ make_keyed() {
 	refuses 1 'cannot hold an empty key' tank-append t -k '' -m x
 	refuses 1 'cannot hold a null value' tank-append t -J <<<'{"payload":null}'
 	refuses 1 'cannot hold the codec zstd' tank-append t --compress zstd -m x
+	refuses 1 'cannot hold a producer id, .*--id' tank-append t --id once -m x
 	refuses 2 'cannot hold the codec gzip' tank-config t compression.type=gzip
 	prints '255 fits' tank-cat t -F '%K %s'
 }

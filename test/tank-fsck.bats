@@ -203,6 +203,26 @@ found() {
 	"$PYTHON" "$HELPERS/mutate.py" small
 }
 
+@test "in a large segment, damage is found on either side of where the second thread starts" {
+	numbered 1 50000 >input
+	for format in kafka tank; do
+		tank-mktopic $format -c log.format=$format
+		tank-append $format --no-sync input
+		tank-append $format -m synced
+		quietly tank-fsck $format
+		log=$(echo "$TANK_DIR/$format"/0/*.log)
+		mapfile -t starts < <(tank-dump -J "$log" | jq .position)
+		half=$((${#starts[@]} / 2))
+		for number in 1 $((half - 1)) $half $((half + 1)) $((half + 2)) -2; do
+			# The first record's length in one format, and its flags in the other.
+			place=$((starts[number] + $([[ $format == kafka ]] && echo 61 || echo 6)))
+			flip "$log" $place 64
+			refuses 3 "damaged at byte ${starts[number]}: [^"$'\n'"]*$" tank-fsck $format
+			flip "$log" $place 64
+		done
+	done
+}
+
 @test "a repair that is killed or fails at any step can be run again, and loss is not silent" {
 	flip "$ACTIVE.log" $((BATCH + 66))
 	save_data

@@ -183,6 +183,8 @@ struct tank_format {
 	 * wrong with it. Nothing in *out can be trusted until the checksum has been compared.
 	 */
 	const char *(*frame)(struct tank_bytes start, int64_t expected, struct tank_batch *out);
+	/* For a search: how many bytes begin no batch, judging those with a header's room after. */
+	size_t (*skip)(struct tank_bytes bytes);
 	/* Begins decoding a whole batch, using `inflated` if it is compressed. */
 	int (*open)(struct tank_decoding *decoding, struct tank_buf *inflated,
 		    struct tank_err *err);

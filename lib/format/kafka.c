@@ -110,6 +110,19 @@ static const char *frame(struct tank_bytes start, int64_t expected, struct tank_
 	return NULL;
 }
 
+static size_t skip(struct tank_bytes bytes)
+{
+	size_t count = 0;
+
+	for (; count + HEADER_SIZE <= bytes.len; count++) {
+		const uint8_t *at = bytes.data + count;
+
+		if (at[AT_MAGIC] <= MAGIC && (int32_t)tank_get_be32(at + AT_LENGTH) > 0)
+			break;
+	}
+	return count;
+}
+
 static int open_batch(struct tank_decoding *decoding, struct tank_buf *inflated,
 		      struct tank_err *err)
 {
@@ -304,6 +317,7 @@ const struct tank_format tank_kafka_format = {
 	.parse_name = parse_name,
 	.name_segment = name_segment,
 	.frame = frame,
+	.skip = skip,
 	.open = open_batch,
 	.decode = decode,
 	.header_room = HEADER_SIZE,

@@ -173,11 +173,12 @@ enum tank_scan_result tank_scan_peek(struct tank_scan *scan, struct tank_batch *
 	return frame_at(scan, scan->at, out);
 }
 
-enum tank_scan_result tank_scan_next(struct tank_scan *scan, struct tank_batch *out)
+static inline enum tank_scan_result step(struct tank_scan *scan, bool is_known_sound,
+					 struct tank_batch *out)
 {
 	enum tank_scan_result result = frame_at(scan, scan->at, out);
 
-	if (result == TANK_SCAN_BATCH)
+	if (result == TANK_SCAN_BATCH && !is_known_sound)
 		result = load(scan, scan->at.position, out);
 	if (result == TANK_SCAN_BATCH)
 		result = check_offsets(scan, out);
@@ -189,6 +190,20 @@ enum tank_scan_result tank_scan_next(struct tank_scan *scan, struct tank_batch *
 	scan->is_offset_exact = true;
 	scan->is_gapless = out->flags & TANK_BATCH_GAPLESS;
 	return TANK_SCAN_BATCH;
+}
+
+enum tank_scan_result tank_scan_next(struct tank_scan *scan, struct tank_batch *out)
+{
+	return step(scan, false, out);
+}
+
+enum tank_scan_result tank_scan_pass(struct tank_scan *scan, struct tank_batch *out)
+{
+	enum tank_scan_result result = step(scan, true, out);
+
+	if (result == TANK_SCAN_BATCH && out->size >= MIN_LOOKAHEAD)
+		scan->lookahead = TANK_HEADER_MAX;
+	return result;
 }
 
 enum tank_scan_result tank_scan_try(struct tank_scan *scan, int64_t position, int64_t offset,
@@ -265,9 +280,15 @@ enum tank_scan_result tank_scan_resync(struct tank_scan *scan)
 	if (result == TANK_SCAN_BATCH)
 		result = try_candidate(scan, start + (int64_t)damaged.size, file_size, &allowance);
 	for (int64_t at = start + 1; result != TANK_SCAN_BATCH && at < file_size; at++) {
-		if (result == TANK_SCAN_ERROR)
+		struct tank_bytes ahead;
+
+		if (result == TANK_SCAN_ERROR || view(scan, at, TANK_HEADER_MAX, &ahead)) {
+			result = TANK_SCAN_ERROR;
 			break;
-		allowance += 8;
+		}
+		int64_t skipped = (int64_t)scan->format->skip(ahead);
+		at += skipped;
+		allowance += 8 * (skipped + 1);
 		result = try_candidate(scan, at, file_size, &allowance);
 	}
 	scan->problem = problem;

@@ -45,6 +45,8 @@ void tank_scan_free(struct tank_scan *scan);
 
 /* The next whole, checked batch. Its bytes last until the next call. */
 enum tank_scan_result tank_scan_next(struct tank_scan *scan, struct tank_batch *out);
+/* The same by its header alone, for a batch whose bytes someone else has checked. */
+enum tank_scan_result tank_scan_pass(struct tank_scan *scan, struct tank_batch *out);
 /* The header at the present place, unchecked. Does not move. */
 enum tank_scan_result tank_scan_peek(struct tank_scan *scan, struct tank_batch *out);
 /*

@@ -42,8 +42,10 @@ int tank_exam_open(struct tank_exam *exam, const struct tank_partition *part, si
 {
 	const struct tank_segment *segment = &part->segments.items[index];
 
+	tank_scout_recall(&exam->scout);
 	if (exam->is_open)
 		tank_file_close(&exam->fd);
+	exam->vouched = 0;
 	exam->part = part;
 	exam->segment = *segment;
 	exam->following =
@@ -66,6 +68,7 @@ int tank_exam_open(struct tank_exam *exam, const struct tank_partition *part, si
 
 void tank_exam_close(struct tank_exam *exam)
 {
+	tank_scout_close(&exam->scout);
 	if (exam->is_open)
 		tank_file_close(&exam->fd);
 	exam->is_open = false;
@@ -83,7 +86,7 @@ static int check_records(struct tank_exam *exam, struct tank_piece *piece, struc
 	piece->size = (int64_t)piece->batch.size;
 	piece->next = piece->batch.last + 1;
 	/* Completing a batch has been through its records already. */
-	if ((piece->batch.complete && !exam->wants_records) ||
+	if (piece->at.position < exam->vouched || (piece->batch.complete && !exam->wants_records) ||
 	    tank_decoder_open(&exam->decoder, exam->part->format, &piece->batch, &exam->cause) == 0)
 		return 1;
 	if (exam->cause.status != TANK_DAMAGED) {
@@ -233,20 +236,45 @@ static int pass_hole(struct tank_exam *exam, struct tank_piece *piece, struct ta
 	return 1;
 }
 
+/* The size is taken once, so as not to chase a writer, and late, so that it covers the index. */
+static int begin(struct tank_exam *exam, struct tank_err *err)
+{
+	exam->size = tank_file_size(exam->fd);
+	if (exam->size < 0)
+		return fail_read(exam, err);
+	if (exam->wants_only_headers)
+		tank_scout_send(&exam->scout, exam->part, exam->segment.base, exam->fd, exam->size);
+	return 0;
+}
+
+static enum tank_scan_result take_batch(struct tank_exam *exam, struct tank_batch *out)
+{
+	struct tank_scan *scan = &exam->scan;
+
+	if (scan->at.position >= exam->size)
+		return TANK_SCAN_END;
+	if (scan->at.position && scan->at.position == exam->scout.from)
+		exam->vouched = tank_scout_report(&exam->scout);
+	if (scan->at.position >= exam->vouched)
+		return tank_scan_next(scan, out);
+	enum tank_scan_result result = tank_scan_pass(scan, out);
+	if (result != TANK_SCAN_BATCH)
+		exam->vouched = 0;
+	return result;
+}
+
 int tank_exam_next(struct tank_exam *exam, struct tank_piece *out, struct tank_err *err)
 {
 	struct tank_scan *scan = &exam->scan;
 
 	if (tank_stop_signal())
 		return tank_fail(err, EINTR, "%s", exam->part->dir.path);
-	/* Taken once, so that it does not chase a writer, and late, so that it covers the index. */
-	if (exam->size < 0 && (exam->size = tank_file_size(exam->fd)) < 0)
-		return fail_read(exam, err);
+	if (exam->size < 0 && begin(exam, err))
+		return -1;
 	if (exam->is_done)
 		return 0;
 	*out = (struct tank_piece){ .kind = TANK_INTACT, .at = scan->at, .has_header = true };
-	switch (scan->at.position < exam->size ? tank_scan_next(scan, &out->batch) :
-						 TANK_SCAN_END) {
+	switch (take_batch(exam, &out->batch)) {
 	case TANK_SCAN_BATCH:
 		return check_records(exam, out, err);
 	case TANK_SCAN_BAD:

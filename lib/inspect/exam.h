@@ -5,6 +5,7 @@
 #ifndef TANK_INSPECT_EXAM_H
 #define TANK_INSPECT_EXAM_H
 
+#include "inspect/scout.h"
 #include "log/tail.h"
 
 enum tank_piece_kind {
@@ -25,10 +26,11 @@ struct tank_piece {
 	struct tank_batch batch; /* lasts until the next piece */
 };
 
-/* Zeroed, and then the first two set. It can be opened again and again. */
+/* Zeroed, and then the first three set. It can be opened again and again. */
 struct tank_exam {
-	bool wants_records;    /* each intact batch's are then ready in `decoder` */
-	bool has_writers_lock; /* so nothing is being written */
+	bool wants_records;	 /* each intact batch's are then ready in `decoder` */
+	bool wants_only_headers; /* a batch's bytes and newest timestamp may then be missing */
+	bool has_writers_lock;	 /* so nothing is being written */
 
 	const struct tank_partition *part;
 	struct tank_segment segment, following; /* `following` has no name after the newest */
@@ -37,6 +39,8 @@ struct tank_exam {
 	struct tank_tail tail; /* zeroed unless a hint has something to say of this segment */
 	struct tank_scan scan;
 	struct tank_decoder decoder;
+	struct tank_scout scout;
+	int64_t vouched; /* the scout has checked the batches from here to this position */
 	bool is_open, is_done;
 	struct tank_err cause;
 };

@@ -27,7 +27,7 @@ has_stored() {
 }
 
 has_flag() {
-	tank-dump -J "$KAFKA_DATA/$1-0" | jq -se --arg flag "$2" 'any(.flags[]?; . == $flag)' >/dev/null
+	tank-dump -J "$KAFKA_DATA/$1-0" | jq -se --arg flag "$2" 'any(.[].flags[]?; . == $flag)' >/dev/null
 }
 
 @test "every codec, and committed and aborted transactions, read as a consumer reads them" {
@@ -35,18 +35,19 @@ has_flag() {
 	for codec in none gzip snappy lz4 zstd; do
 		seq -f "$codec-%g" 500 | produce mixed -z $codec -X batch.num.messages=50
 	done
-	# A signal makes kcat abort its transaction. It reads its input in blocks.
+	# kcat reads its input in blocks, so it gets more than one.
 	start_fed kcat -b "$KAFKA_BROKER" -P -t mixed -X transactional.id=aborts 2>>kcat.log
 	seq -f aborted-%g 2000 >&7
 	wait_until has_stored mixed aborted-1
 	seq -f committed-%g 5 | produce mixed -X transactional.id=commits
-	kill -INT "$pid"
-	end_feed
+	kill -KILL "$pid"
+	# The next producer with that id aborts what the last one left open.
+	echo successor | produce mixed -X transactional.id=aborts
 	wait_until has_flag mixed abort
 
 	tank-cat -s "$KAFKA_DATA/mixed-0" -F "$FORMAT" >ours
 	consume mixed | cmp - ours
-	prints 2505 grep -vc aborted ours
+	prints 2506 grep -vc aborted ours
 	tank-cat -s "$KAFKA_DATA/mixed-0" -F "$FORMAT" --read-uncommitted >ours
 	consume mixed -X isolation.level=read_uncommitted | cmp - ours
 	grep -q aborted ours

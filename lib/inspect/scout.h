@@ -1,0 +1,29 @@
+/*
+ * A second thread that checks the later half of a large segment meanwhile. It only vouches for
+ * batches: whatever it does not vouch for is examined as if there had been no scout.
+ */
+#ifndef TANK_INSPECT_SCOUT_H
+#define TANK_INSPECT_SCOUT_H
+
+#include "base/worker.h"
+#include "log/partition.h"
+
+/* Zeroed is idle. */
+struct tank_scout {
+	struct tank_worker worker;
+	struct tank_scan scan;
+	struct tank_decoder decoder;
+	int64_t from; /* a batch starts here; 0 when it was not sent */
+	int64_t size;
+	_Atomic bool is_recalled;
+};
+
+/* Borrows the descriptor until it is recalled or has reported. Does nothing for a small file. */
+void tank_scout_send(struct tank_scout *scout, const struct tank_partition *part, int64_t base,
+		     int fd, int64_t size);
+/* Waits, and returns the position up to which the bytes after `from` are sound batches. */
+int64_t tank_scout_report(struct tank_scout *scout);
+void tank_scout_recall(struct tank_scout *scout);
+void tank_scout_close(struct tank_scout *scout);
+
+#endif

@@ -122,6 +122,22 @@ found() {
 	holds 10
 }
 
+@test "damage that ends inside the next batch's offset gives that batch no wrong one" {
+	printf '\x01\x01\x01\x01\x01' | dd of="$MIDDLE.log" bs=1 seek=$((BATCH - 2)) conv=notrunc \
+		status=none
+	found 'damaged at byte 0: .*offsets 3-4 cannot'
+	holds 0 1 2 5 6 7 8
+}
+
+@test "damage and then a missing segment are both reported, and the reader ends" {
+	flip "$MIDDLE.log" 66
+	rm "$ACTIVE".* "$MIDDLE.index"
+	expect 3 timeout -s KILL "$PATIENCE" tank-cat t --skip-damaged
+	assert_output "$(printf '%s\n' 0 1 2 4 5)"
+	said 'offsets 3-3' 'offsets 6-8'
+	refuses 3 'offsets 6-8' timeout -s KILL "$PATIENCE" tank-cat t -o 6
+}
+
 @test "a segment with a wrong name gets its own back, and loses nothing" {
 	save_data
 	for name in 00000000000000000002 00000000000000000005 00000000000000000100; do

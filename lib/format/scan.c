@@ -238,8 +238,13 @@ static enum tank_scan_result try_candidate(struct tank_scan *scan, int64_t posit
 		return TANK_SCAN_BAD;
 	*allowance -= size;
 	result = load(scan, position, &batch);
-	if (result == TANK_SCAN_BATCH && batch.first < scan->at.offset)
-		return TANK_SCAN_BAD;
+	if (result != TANK_SCAN_BATCH)
+		return result;
+	/* The damage may end inside its offset, which the checksum does not cover. */
+	struct tank_scan moved = *scan;
+	moved.at.position = position;
+	moved.is_offset_exact = false;
+	result = check_offsets(&moved, &batch);
 	if (result == TANK_SCAN_BATCH)
 		scan->at = (struct tank_place){ position, batch.first };
 	return result;

@@ -241,9 +241,7 @@ int tank_check_segments(struct tank_check *check, struct tank_partition *part,
 			const struct tank_config *config, tank_segment_doctor *doctor,
 			void *context, struct tank_err *err)
 {
-	struct round round = {
-		.check = check, .part = part, .config = config, .exam.wants_only_headers = true
-	};
+	struct round round = { .check = check, .part = part, .config = config };
 
 	if (tank_list_by_content(part, err)) {
 		/* Not a call that failed, but names that make no sense together. */

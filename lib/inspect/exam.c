@@ -242,7 +242,7 @@ static int begin(struct tank_exam *exam, struct tank_err *err)
 	exam->size = tank_file_size(exam->fd);
 	if (exam->size < 0)
 		return fail_read(exam, err);
-	if (exam->wants_only_headers)
+	if (!exam->wants_records)
 		tank_scout_send(&exam->scout, exam->part, exam->segment.base, exam->fd, exam->size);
 	return 0;
 }

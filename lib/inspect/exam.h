@@ -26,11 +26,11 @@ struct tank_piece {
 	struct tank_batch batch; /* lasts until the next piece */
 };
 
-/* Zeroed, and then the first three set. It can be opened again and again. */
+/* Zeroed, and then the first two set. It can be opened again and again. */
 struct tank_exam {
-	bool wants_records;	 /* each intact batch's are then ready in `decoder` */
-	bool wants_only_headers; /* a batch's bytes and newest timestamp may then be missing */
-	bool has_writers_lock;	 /* so nothing is being written */
+	/* An intact batch's are then ready in `decoder`. Otherwise only its header may be read. */
+	bool wants_records;
+	bool has_writers_lock; /* so nothing is being written */
 
 	const struct tank_partition *part;
 	struct tank_segment segment, following; /* `following` has no name after the newest */

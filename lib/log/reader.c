@@ -355,8 +355,7 @@ static int get_unstuck(struct tank_reader *reader, bool has_bad_bytes, struct ta
 	else if (reader->offset >= reader->end && tank_hint_load(&reader->part, &hint) &&
 		 is_past_mark(reader, &hint) && is_still_active(reader, &hint))
 		return NO_MORE;
-	else if (((has_bad_bytes && reader->has_met_damage) || is_stuck_again(reader)) &&
-		 reader->offset < reader->end)
+	else if ((reader->has_met_damage || is_stuck_again(reader)) && reader->offset < reader->end)
 		return judge(reader, has_bad_bytes, err);
 	/* A roll, a repair or a compaction may have raced with us, so look at everything again. */
 	if (tank_reader_refresh(reader, err) ||

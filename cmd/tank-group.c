@@ -7,6 +7,7 @@
 #include "cli/table.h"
 #include "log/lag.h"
 #include "log/member.h"
+#include "log/order.h"
 #include "log/sync.h"
 
 enum {
@@ -57,6 +58,7 @@ struct request {
 	struct tank_selection selection;
 	bool is_dry_run, wait;
 	int64_t now;
+	int64_t watermark; /* -1 unless the topic has one order */
 	struct tank_table table;
 	struct tank_dir root;
 };
@@ -113,10 +115,13 @@ static int plan_move(struct request *request, const struct tank_group *group, in
 {
 	const struct tank_selection *selection = &request->selection;
 	struct tank_cursor cursor;
-	int failed =
-		tank_cursor_open(&cursor, group->slot.topic, partition, TANK_NO_FILTER, err) ||
-		tank_member_find_start(&cursor, selection->start, selection->filter.since, err);
+	int failed = tank_cursor_open(&cursor, group->slot.topic, partition, TANK_NO_FILTER, err);
 	int64_t synced;
+
+	if (request->watermark >= 0)
+		tank_cursor_bound(&cursor, request->watermark);
+	failed = failed ||
+		 tank_member_find_start(&cursor, selection->start, selection->filter.since, err);
 
 	*move = (struct tank_move){ .partition = partition,
 				    .offset = cursor.reader.offset,
@@ -144,6 +149,10 @@ static int seek(struct request *request, struct tank_group *group, struct tank_e
 	if (tank_partition_set_check(partitions, topic, err) ||
 	    (!request->is_dry_run && tank_group_lock(group, partitions, request->wait, err)) ||
 	    tank_group_load(group, err))
+		return -1;
+	request->watermark = -1;
+	if (tank_topic_is_ordered(topic) &&
+	    tank_order_find_watermark(topic, &request->watermark, err))
 		return -1;
 
 	struct tank_move *moves = calloc((size_t)topic->partitions, sizeof *moves);

@@ -37,7 +37,8 @@ message.max.bytes 64mb default
 remote.url none default
 remote.ack false default
 local.retention.bytes 0 default
-local.retention.secs 0 default' shown t
+local.retention.secs 0 default
+offset.scope partition default' shown t
 }
 
 @test "config: a partition overrides its topic key by key, and the source says so" {

@@ -43,6 +43,13 @@ int tank_lock_bytes(int fd, int64_t first, int64_t count, bool wait, const char 
 	return tank_lock_range(fd, first, count, wait ? TANK_LOCK_WAIT : 0, what, err);
 }
 
+bool tank_bytes_are_locked(int fd, int64_t first, int64_t count)
+{
+	struct flock range = { .l_type = F_RDLCK, .l_start = first, .l_len = count };
+
+	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
 void tank_unlock_bytes(int fd, int64_t first, int64_t count)
 {
 	struct flock range = { .l_type = F_UNLCK, .l_start = first, .l_len = count };

@@ -25,6 +25,8 @@ enum tank_lock_flag {
 /* The same, with `how` a set of those. */
 int tank_lock_range(int fd, int64_t first, int64_t count, unsigned how, const char *what,
 		    struct tank_err *err);
+/* Whether another open file has an exclusive lock on any of them. Needs no write permission. */
+bool tank_bytes_are_locked(int fd, int64_t first, int64_t count);
 void tank_unlock_bytes(int fd, int64_t first, int64_t count);
 
 #endif

@@ -10,6 +10,7 @@
 #include "text/escape.h"
 
 #define COLUMNS_MAX 24
+#define INTS_SHOWN 4
 
 _Noreturn static void die_of_memory(void)
 {
@@ -65,6 +66,25 @@ static void add_number(struct tank_table *table, const char *shown, int64_t valu
 
 	snprintf(digits, sizeof digits, "%" PRId64, value);
 	add_cell(table, shown ? shown : digits, digits);
+}
+
+void tank_table_ints(struct tank_table *table, const int64_t *values, size_t count)
+{
+	struct tank_buf shown = { 0 }, json = { 0 };
+
+	tank_buf_add_byte(&json, '[');
+	for (size_t i = 0; i < count; i++) {
+		tank_buf_printf(&json, "%s%" PRId64, i ? "," : "", values[i]);
+		if (i < INTS_SHOWN)
+			tank_buf_printf(&shown, "%s%" PRId64, i ? "," : "", values[i]);
+	}
+	tank_buf_add_byte(&json, ']');
+	tank_buf_add_text(&shown, count > INTS_SHOWN ? ",..." : count ? "" : "-");
+	if (!tank_buf_string(&shown) || !tank_buf_string(&json))
+		die_of_memory();
+	add_cell(table, (const char *)shown.data, (const char *)json.data);
+	tank_buf_free(&shown);
+	tank_buf_free(&json);
 }
 
 void tank_table_none(struct tank_table *table)

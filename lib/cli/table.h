@@ -24,6 +24,7 @@ struct tank_table {
  */
 void tank_table_text(struct tank_table *table, const char *text); /* NULL is as tank_table_none */
 void tank_table_int(struct tank_table *table, int64_t value);
+void tank_table_ints(struct tank_table *table, const int64_t *values, size_t count);
 void tank_table_bool(struct tank_table *table, bool value);
 void tank_table_size(struct tank_table *table, int64_t bytes);
 void tank_table_time(struct tank_table *table, int64_t ms); /* 0 is none */

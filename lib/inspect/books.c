@@ -7,6 +7,7 @@
 #include "log/cleaner.h"
 #include "log/group.h"
 #include "log/history.h"
+#include "log/line.h"
 #include "log/loose.h"
 #include "log/lost.h"
 #include "log/producers.h"
@@ -162,6 +163,12 @@ int tank_check_topic_books(struct tank_check *check, const struct tank_topic *to
 	if (topic->loose)
 		return 0;
 	int rc = judge(check, tank_history_load(topic, &history, err), err);
+	if (rc == 0) {
+		struct tank_line line;
+
+		rc = judge(check, tank_line_load(topic, &line, err), err) < 0 ? -1 : 0;
+		tank_line_free(&line);
+	}
 	/* Every group would only fail on the same file again. */
 	if (rc == 0)
 		rc = judge(check, tank_group_names(topic, &groups, err), err);

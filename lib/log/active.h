@@ -7,6 +7,7 @@
 struct tank_active {
 	struct tank_partition *part; /* borrowed */
 	int fd, hint_fd;
+	bool reuses_torn; /* its writer puts the same records at the same offsets again */
 	struct tank_hint hint;
 	struct tank_indexer indexer; /* its state runs ahead of the hint's until published */
 };

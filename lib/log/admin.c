@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/lock.h"
@@ -78,32 +79,81 @@ static int fail_taken(const struct tank_dir *root, const char *name, struct tank
 	return -1;
 }
 
-static int create_locked(const struct tank_dir *root, const char *name, int partitions,
-			 const struct tank_config_changes *config, struct tank_err *err)
+struct build {
+	const char *name;
+	int partitions;
+	const struct tank_dir *model;
+	tank_topic_filler *fill;
+	void *context;
+};
+
+/* So that a branch which root makes is as open to the application as its parent. */
+static int take_after(const struct tank_dir *dir, const struct tank_dir *model,
+		      struct tank_err *err)
 {
-	struct tank_dir dir = TANK_DIR_CLOSED;
+	struct stat st;
+
+	if (fstat(model->fd, &st) || fchmod(dir->fd, st.st_mode & 07777))
+		return tank_fail(err, errno, "%s: set its mode", dir->path);
+	if (fchown(dir->fd, geteuid() == 0 ? st.st_uid : (uid_t)-1, st.st_gid))
+		tank_explain("%s: cannot take the owner of %s", dir->path, model->path);
+	return 0;
+}
+
+static int build_locked(const struct tank_dir *root, const struct build *build,
+			struct tank_err *err)
+{
+	struct tank_topic topic = { .root = root,
+				    .dir = TANK_DIR_CLOSED,
+				    .partitions = build->partitions };
 	char hidden[HIDDEN_NAME_SIZE];
 	int rc = -1;
 
-	if (tank_dir_has(root, name))
-		return fail_taken(root, name, err);
+	if (tank_dir_has(root, build->name))
+		return fail_taken(root, build->name, err);
 	name_hidden(NEW_PREFIX, hidden);
+	snprintf(topic.name, sizeof topic.name, "%s", build->name);
 	/* Contents first: a rename that reached the disk before them would publish half a topic. */
-	if (tank_dir_make_by_umask(root, hidden, err) || tank_dir_open(root, hidden, &dir, err) ||
-	    tank_config_change_for(&dir, NULL, NULL, config, err) ||
-	    make_partitions(&dir, 0, partitions, err))
-		tank_err_prefix(err, "%s", name);
-	else if (renameat(root->fd, hidden, root->fd, name))
-		tank_fail(err, errno, "%s/%s: create", root->path, name);
+	if (tank_dir_make_by_umask(root, hidden, err) ||
+	    tank_dir_open(root, hidden, &topic.dir, err) ||
+	    (build->model && take_after(&topic.dir, build->model, err)) ||
+	    make_partitions(&topic.dir, 0, build->partitions, err) ||
+	    build->fill(build->context, &topic, err))
+		tank_err_prefix(err, "%s", build->name);
+	else if (renameat(root->fd, hidden, root->fd, build->name))
+		tank_fail(err, errno, "%s/%s: create", root->path, build->name);
 	else
 		rc = tank_dir_sync(root, err);
-	tank_dir_close(&dir);
+	tank_topic_close(&topic);
 	return rc;
 }
 
-/* Lays the changes over *config, and refuses what a topic with a bucket cannot be. */
-static int check_for_bucket(struct tank_config *config, enum tank_origin origin,
-			    const struct tank_config_changes *changes, struct tank_err *err)
+int tank_topic_build(const struct tank_dir *root, const char *name, int partitions,
+		     const struct tank_dir *model, tank_topic_filler *fill, void *context,
+		     struct tank_err *err)
+{
+	if (tank_lock_dir(root, err))
+		return -1;
+	int rc = build_locked(root, &(struct build){ name, partitions, model, fill, context }, err);
+	sweep(root, NEW_PREFIX);
+	tank_unlock_dir(root);
+	return rc;
+}
+
+int tank_topic_check_config(const struct tank_config *config, struct tank_err *err)
+{
+	const struct tank_format *format = tank_format_numbered(config->values[TANK_LOG_FORMAT]);
+
+	if (config->values[TANK_OFFSET_SCOPE] == TANK_SCOPE_TOPIC && format->has_implicit_offsets)
+		return tank_fail_as(err, TANK_USAGE,
+				    "offset.scope=topic cannot go with log.format=%s",
+				    format->name);
+	return tank_window_check_config(config, err);
+}
+
+/* Lays the changes over *config, and refuses those that do not go together. */
+static int check_changes(struct tank_config *config, enum tank_origin origin,
+			 const struct tank_config_changes *changes, struct tank_err *err)
 {
 	struct tank_config defaults;
 	enum tank_key key;
@@ -119,7 +169,12 @@ static int check_for_bucket(struct tank_config *config, enum tank_origin origin,
 		    tank_key_parse(key, change->value, &config->values[key], err))
 			config->values[key] = defaults.values[key];
 	}
-	return tank_window_check_config(config, err);
+	return tank_topic_check_config(config, err);
+}
+
+static int write_config(void *changes, const struct tank_topic *topic, struct tank_err *err)
+{
+	return tank_config_change_for(&topic->dir, NULL, NULL, changes, err);
 }
 
 int tank_topic_create(const struct tank_dir *root, const char *name, int partitions,
@@ -129,12 +184,10 @@ int tank_topic_create(const struct tank_dir *root, const char *name, int partiti
 
 	tank_config_defaults(&whole, NULL);
 	if (tank_topic_check_name(name, false, err) ||
-	    check_for_bucket(&whole, TANK_FROM_TOPIC, config, err) || tank_lock_dir(root, err))
+	    check_changes(&whole, TANK_FROM_TOPIC, config, err))
 		return -1;
-	int rc = create_locked(root, name, partitions, config, err);
-	sweep(root, NEW_PREFIX);
-	tank_unlock_dir(root);
-	return rc;
+	struct tank_config_changes changes = *config;
+	return tank_topic_build(root, name, partitions, NULL, write_config, &changes, err);
 }
 
 static int refuse_if_compacted(const struct tank_topic *topic, struct tank_err *err)
@@ -180,6 +233,20 @@ int tank_topic_grow(struct tank_topic *topic, int partitions, struct tank_err *e
 	return rc;
 }
 
+static int check_new_config(struct tank_config *config, enum tank_origin origin,
+			    const struct tank_config_changes *changes, struct tank_err *err)
+{
+	int64_t scope = config->values[TANK_OFFSET_SCOPE];
+
+	if (check_changes(config, origin, changes, err))
+		return -1;
+	if (config->values[TANK_OFFSET_SCOPE] == scope)
+		return 0;
+	return tank_fail_as(err, TANK_USAGE,
+			    "offset.scope is chosen when a topic is made; tank-branch -c can "
+			    "rewrite it with another");
+}
+
 int tank_topic_configure(const struct tank_topic *topic, int partition,
 			 const struct tank_config_changes *changes, struct tank_err *err)
 {
@@ -189,7 +256,7 @@ int tank_topic_configure(const struct tank_topic *topic, int partition,
 
 	/* A file that cannot be read is not judged: these changes may be its repair. */
 	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &whole, NULL, err) == 0 &&
-	    check_for_bucket(&whole, partition < 0 ? TANK_FROM_TOPIC : TANK_FROM_PARTITION, changes,
+	    check_new_config(&whole, partition < 0 ? TANK_FROM_TOPIC : TANK_FROM_PARTITION, changes,
 			     err))
 		return tank_fail_in(err, "%s", topic->name);
 	if ((partition < 0 || tank_partition_open(&part, err) == 0) &&

@@ -8,6 +8,17 @@
 /* The topic appears whole or not at all. err->code is EEXIST when the name is taken. */
 int tank_topic_create(const struct tank_dir *root, const char *name, int partitions,
 		      const struct tank_config_changes *config, struct tank_err *err);
+/*
+ * The same under any name, with whatever `fill` puts there and syncs. That sees the topic before it
+ * has its name. It gets the owner and mode of `model`, unless that is NULL.
+ */
+typedef int tank_topic_filler(void *context, const struct tank_topic *topic, struct tank_err *err);
+int tank_topic_build(const struct tank_dir *root, const char *name, int partitions,
+		     const struct tank_dir *model, tank_topic_filler *fill, void *context,
+		     struct tank_err *err);
+/* Refuses settings that do not go together. */
+int tank_topic_check_config(const struct tank_config *config, struct tank_err *err);
+
 /* Refuses to shrink a topic, or to grow a compacted one. */
 int tank_topic_grow(struct tank_topic *topic, int partitions, struct tank_err *err);
 /* Changes the topic's config, or with a partition that is not -1, that partition's. */

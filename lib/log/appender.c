@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/lock.h"
 #include "format/rebuild.h"
+#include "log/freeze.h"
 #include "log/spans.h"
 #include "log/tail.h"
 
@@ -80,6 +81,15 @@ static int note_ack(struct tank_appender *appender, const struct tank_config *co
 	return tank_window_ack(appender->active.part, config, &appender->written.ack, err);
 }
 
+static int check_topic(const struct tank_appender *appender, struct tank_err *err)
+{
+	const struct tank_topic *topic = appender->active.part->topic;
+
+	if (!appender->is_admitted)
+		return tank_freeze_check(topic, err);
+	return tank_topic_is_current(topic) ? 0 : -1;
+}
+
 int tank_appender_lock(struct tank_appender *appender, const struct tank_config *config,
 		       struct tank_err *err)
 {
@@ -91,7 +101,7 @@ int tank_appender_lock(struct tank_appender *appender, const struct tank_config 
 		appender->is_checked = false;
 	}
 	if (tank_partition_open(part, err) == 0 && tank_lock_dir(&part->dir, err) == 0) {
-		if (tank_topic_is_current(part->topic) && note_ack(appender, config, err) == 0 &&
+		if (check_topic(appender, err) == 0 && note_ack(appender, config, err) == 0 &&
 		    (resume_from_hint(appender) ||
 		     tank_active_recover(&appender->active, config, err) == 0)) {
 			appender->is_checked = true;
@@ -162,7 +172,8 @@ static bool has_room(const struct tank_active *active, const struct tank_config 
 	int64_t index_limit = config->values[TANK_INDEX_MAX_BYTES];
 
 	return end->at.position + (int64_t)batch->size <= tank_config_segment_limit(config) &&
-	       end->at.offset + batch->count - end->segment.base <= TANK_SEGMENT_MAX &&
+	       end->at.offset + batch->count + batch->gaps - end->segment.base <=
+		       TANK_SEGMENT_MAX &&
 	       (!index_limit || tank_indexer_size(&active->indexer) <= index_limit);
 }
 
@@ -229,7 +240,7 @@ static int write_run(struct tank_appender *appender, const struct tank_config *c
 	for (size_t left = done; *stored < run && batches[*stored].size <= left; ++*stored) {
 		left -= batches[*stored].size;
 		whole.position += (int64_t)batches[*stored].size;
-		whole.offset += batches[*stored].count;
+		whole.offset += batches[*stored].count + (int64_t)batches[*stored].gaps;
 	}
 	if (*stored)
 		note_written(appender, start, whole);
@@ -270,9 +281,60 @@ static int write_after_gap(struct tank_appender *appender, const struct tank_con
 	return rc;
 }
 
-int tank_appender_write(struct tank_appender *appender, const struct tank_config *config,
-			uint8_t *data, const struct tank_pending *batches, size_t count,
-			size_t *stored, struct tank_err *err)
+static int make_room(struct tank_appender *appender, const struct tank_config *config,
+		     const struct tank_pending *batch, struct tank_err *err)
+{
+	const struct tank_active *active = &appender->active;
+
+	if (has_room(active, config, batch) && !is_overdue(&active->hint.end, config))
+		return 0;
+	return tank_appender_roll(appender, err);
+}
+
+/*
+ * Covers the offsets up to `first` with empty batches, and leaves room for `batch` after them. A
+ * segment with nothing else in it would expire as offsets that some group had not read.
+ */
+static int skip_to(struct tank_appender *appender, const struct tank_config *config, int64_t first,
+		   const struct tank_pending *batch, struct tank_err *err)
+{
+	const struct tank_partition *part = appender->active.part;
+	const struct tank_end *end = &appender->active.hint.end;
+	int64_t span = batch->count + (int64_t)batch->gaps;
+	struct tank_buf empty = { 0 };
+	size_t stored;
+	int rc = 0;
+
+	if (first < end->at.offset ||
+	    (first > end->at.offset && part->format->has_implicit_offsets))
+		return tank_fail(err, 0,
+				 "%s: cannot write at offset %" PRId64
+				 ", since it ends before %" PRId64,
+				 part->dir.path, first, end->at.offset);
+	do {
+		int64_t gap = TANK_MIN(first - end->at.offset, TANK_SEGMENT_MAX - span);
+		struct tank_pending both = *batch;
+
+		both.size += gap ? TANK_HEADER_MAX : 0;
+		both.gaps += (int32_t)gap;
+		empty.len = 0;
+		if (make_room(appender, config, &both, err) ||
+		    tank_batch_fill_gap(part->format, 0, gap, &empty, err))
+			rc = -1;
+		else if (gap)
+			rc = write_run(appender, config, empty.data,
+				       &(struct tank_pending){ .size = empty.len,
+							       .gaps = (int32_t)gap,
+							       .min_timestamp = INT64_MAX },
+				       1, &stored, err);
+	} while (rc == 0 && end->at.offset < first);
+	tank_buf_free(&empty);
+	return rc;
+}
+
+int tank_appender_write_at(struct tank_appender *appender, const struct tank_config *config,
+			   int64_t first, uint8_t *data, const struct tank_pending *batches,
+			   size_t count, size_t *stored, struct tank_err *err)
 {
 	struct tank_active *active = &appender->active;
 	int rc = tank_window_admit(active->part, config, active->hint.end.at.offset, err);
@@ -280,9 +342,8 @@ int tank_appender_write(struct tank_appender *appender, const struct tank_config
 	for (*stored = 0; rc == 0 && *stored < count;) {
 		size_t run;
 
-		if ((!has_room(active, config, &batches[*stored]) ||
-		     is_overdue(&active->hint.end, config)) &&
-		    tank_appender_roll(appender, err))
+		if (*stored ? make_room(appender, config, &batches[*stored], err) :
+			      skip_to(appender, config, first, batches, err))
 			return -1;
 		if (active->part->format->has_implicit_offsets &&
 		    active->hint.mark.dropped_next > active->hint.end.at.offset)
@@ -294,4 +355,12 @@ int tank_appender_write(struct tank_appender *appender, const struct tank_config
 			data += batches[(*stored)++].size;
 	}
 	return rc;
+}
+
+int tank_appender_write(struct tank_appender *appender, const struct tank_config *config,
+			uint8_t *data, const struct tank_pending *batches, size_t count,
+			size_t *stored, struct tank_err *err)
+{
+	return tank_appender_write_at(appender, config, appender->active.hint.end.at.offset, data,
+				      batches, count, stored, err);
 }

@@ -8,6 +8,8 @@
 struct tank_pending {
 	size_t size;
 	int32_t count;
+	int32_t gaps;  /* offsets that it covers and has no record for */
+	int64_t first; /* as it was built; with one order, only the distances between these count */
 	int64_t min_timestamp;
 	uint64_t first_tag, last_tag; /* the caller's own */
 };
@@ -15,8 +17,9 @@ struct tank_pending {
 struct tank_appender {
 	struct tank_active active;
 	bool will_sync;
-	bool is_checked; /* the first lock looks harder at the partition than later ones */
-	bool is_dirty;	 /* `written` awaits a sync; whoever syncs it clears this */
+	bool is_admitted; /* its owner holds the topic's order, so no switch can be under way */
+	bool is_checked;  /* the first lock looks harder at the partition than later ones */
+	bool is_dirty;	  /* `written` awaits a sync; whoever syncs it clears this */
 	struct tank_written written;
 	int64_t writeback_position;
 };
@@ -28,7 +31,8 @@ static inline struct tank_appender tank_appender_of(struct tank_partition *part,
 
 /*
  * Takes the writers' lock and finds the end, mending it if need be. err->code is ESTALE when the
- * directory is no longer the topic. After a failure the lock is not held.
+ * directory is no longer the topic, or is being switched (see tank_freeze_await). After a failure
+ * the lock is not held.
  */
 int tank_appender_lock(struct tank_appender *appender, const struct tank_config *config,
 		       struct tank_err *err);
@@ -45,6 +49,10 @@ void tank_appender_close(struct tank_appender *appender);
 int tank_appender_write(struct tank_appender *appender, const struct tank_config *config,
 			uint8_t *data, const struct tank_pending *batches, size_t count,
 			size_t *stored, struct tank_err *err);
+/* The same from offset `first` on, which may be past the end. */
+int tank_appender_write_at(struct tank_appender *appender, const struct tank_config *config,
+			   int64_t first, uint8_t *data, const struct tank_pending *batches,
+			   size_t count, size_t *stored, struct tank_err *err);
 /* Syncs and closes the active segment and starts the next. An empty one is left as it is. */
 int tank_appender_roll(struct tank_appender *appender, struct tank_err *err);
 

@@ -172,18 +172,53 @@ static int complete(struct tank_checkpoint *checkpoint, struct tank_err *err)
 	return tank_checkpoint_sync(checkpoint, err);
 }
 
+/* A switch has given the name to another directory, and the checkpoint went with it. */
+static int follow_switch(struct tank_checkpoint *checkpoint, struct tank_err *err)
+{
+	struct tank_checkpoint old = *checkpoint;
+	const struct tank_topic *topic = topic_of(&old);
+	struct tank_bytes rest = tank_buf_bytes(&old.staged);
+	struct tank_staged staged;
+
+	old.options.name = old.slot.name;
+
+	int rc = tank_checkpoint_open(checkpoint, topic->root, topic->name, &old.options, err);
+	checkpoint->partitions = rc ? 0 : topic_of(checkpoint)->partitions;
+	while (rc == 0 && tank_staged_next(&rest, &staged)) {
+		checkpoint->keyless = staged.partition % checkpoint->partitions;
+		rc = tank_checkpoint_add(checkpoint, &staged.record,
+					 staged.is_chosen ? staged.partition : TANK_ANY_PARTITION,
+					 err);
+	}
+	tank_checkpoint_close(&old);
+	return rc;
+}
+
+static int take_lock(struct tank_checkpoint *checkpoint, struct tank_err *err)
+{
+	while (!checkpoint->options.is_locked_already) {
+		int rc = tank_slot_lock(&checkpoint->slot, 0, 1,
+					checkpoint->options.wait ? TANK_LOCK_WAIT : 0, err);
+
+		if (tank_topic_is_current(topic_of(checkpoint)))
+			return rc;
+		if (follow_switch(checkpoint, err))
+			return -1;
+	}
+	return 0;
+}
+
 int tank_checkpoint_lock(struct tank_checkpoint *checkpoint, struct tank_err *err)
 {
 	struct tank_checkpoint_record *record = &checkpoint->record;
-	unsigned how = checkpoint->options.wait ? TANK_LOCK_WAIT : 0;
 
 	checkpoint->was_pending = checkpoint->must_remake = false;
 	checkpoint->counts.count = 0;
-	if (tank_slot_lock(&checkpoint->slot, 0, 1, how, err) ||
+	if (take_lock(checkpoint, err) ||
 	    tank_checkpoint_record_load(&checkpoint->slot, record, err) < 0)
 		return -1;
 	if (!record->serial) {
-		record->producer = tank_random() | TANK_CHECKPOINT_ID_BIT;
+		record->producer = tank_checkpoint_new_producer();
 		record->is_remade = checkpoint->options.is_remade;
 		record->keyless = tank_random() % topic_of(checkpoint)->partitions;
 	}

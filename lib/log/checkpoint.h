@@ -25,6 +25,7 @@ struct tank_checkpoint_options {
 	 * forgotten once its records have expired.
 	 */
 	bool is_remade;
+	bool is_locked_already;		    /* by tank_checkpoints_lock_all */
 	struct tank_writer_options writing; /* no_sync is ignored */
 };
 

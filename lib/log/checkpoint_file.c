@@ -2,9 +2,21 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
+#include "log/producers.h"
 #include "log/reader.h"
 
 const struct tank_slot_kind tank_checkpoint_kind = { ".checkpoints", { "TKCP", 1 } };
+
+int64_t tank_checkpoint_new_producer(void)
+{
+	return tank_random() | TANK_CHECKPOINT_ID_BIT;
+}
+
+int tank_checkpoints_lock_all(const struct tank_topic *topic, struct tank_err *err)
+{
+	return tank_slots_lock_all(&tank_checkpoint_kind, topic, err);
+}
 
 struct tank_share *tank_checkpoint_share(struct tank_checkpoint_record *record, int partition)
 {

@@ -35,6 +35,10 @@ struct tank_checkpoint_record {
 /* Adds shares up to that partition's. NULL when memory runs out. */
 struct tank_share *tank_checkpoint_share(struct tank_checkpoint_record *record, int partition);
 
+int64_t tank_checkpoint_new_producer(void);
+/* As tank_slots_lock_all. */
+int tank_checkpoints_lock_all(const struct tank_topic *topic, struct tank_err *err);
+
 /* Returns 1, 0 with a zeroed record when none is saved, or -1. */
 int tank_checkpoint_record_load(struct tank_slot *slot, struct tank_checkpoint_record *record,
 				struct tank_err *err);

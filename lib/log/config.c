@@ -73,6 +73,14 @@ static int parse_codec(const char *text, int64_t *out, struct tank_err *err)
 	return rc;
 }
 
+static int parse_scope(const char *text, int64_t *out, struct tank_err *err)
+{
+	*out = strcasecmp(text, "topic") == 0 ? TANK_SCOPE_TOPIC : TANK_SCOPE_PARTITION;
+	if (*out == TANK_SCOPE_PARTITION && strcasecmp(text, "partition") != 0)
+		return tank_fail_as(err, TANK_USAGE, "'%s' is not partition or topic", text);
+	return 0;
+}
+
 static int parse_url(const char *text, int64_t *out, struct tank_err *err)
 {
 	struct tank_location location;
@@ -118,6 +126,7 @@ static const struct key {
 	[TANK_LOG_FORMAT] = { "log.format", "kafka", parse_format },
 	[TANK_COMPRESSION] = { "compression.type", "none", parse_codec },
 	[TANK_MESSAGE_MAX_BYTES] = { "message.max.bytes", "64mb", tank_parse_size },
+	[TANK_OFFSET_SCOPE] = { "offset.scope", "partition", parse_scope },
 	[TANK_REMOTE_URL] = { "remote.url", "none", parse_url },
 	[TANK_REMOTE_ACK] = { "remote.ack", "false", parse_switch },
 	[TANK_LOCAL_RETENTION_BYTES] = { "local.retention.bytes", "0", tank_parse_size },

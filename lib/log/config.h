@@ -30,7 +30,13 @@ enum tank_key {
 	TANK_REMOTE_ACK,
 	TANK_LOCAL_RETENTION_BYTES,
 	TANK_LOCAL_RETENTION_MS,
+	TANK_OFFSET_SCOPE, /* an enum tank_scope */
 	TANK_KEY_COUNT,
+};
+
+enum tank_scope {
+	TANK_SCOPE_PARTITION,
+	TANK_SCOPE_TOPIC,
 };
 
 enum tank_policy {

@@ -22,6 +22,7 @@ struct tank_cursor {
 	struct tank_record *records;
 	size_t count;
 	bool is_append_time;
+	int64_t watermark; /* of a topic with one order; otherwise 0 */
 };
 
 /* After a failure, closing is harmless. */
@@ -30,6 +31,15 @@ int tank_cursor_open(struct tank_cursor *cursor, const struct tank_topic *topic,
 void tank_cursor_close(struct tank_cursor *cursor);
 /* Frees the buffers of a cursor that has no records in hand. Reading can go on. */
 void tank_cursor_shrink(struct tank_cursor *cursor);
+
+/* For a new cursor of a topic with one order: it stops there, and may be asked to start up to
+ * there. */
+static inline void tank_cursor_bound(struct tank_cursor *cursor, int64_t watermark)
+{
+	cursor->watermark = watermark;
+	cursor->reader.stop =
+		TANK_MAX(TANK_MIN(cursor->reader.stop, watermark), cursor->reader.start);
+}
 
 int tank_cursor_seek(struct tank_cursor *cursor, int64_t offset, struct tank_err *err);
 /* Moves to the last `count` records that pass the filter. *found is fewer when the log has fewer.

@@ -46,7 +46,14 @@ int tank_group_lock(struct tank_group *group, const struct tank_partition_set *p
 	if (rc && err->status == TANK_BUSY)
 		tank_fail_as(err, TANK_BUSY, "%s: group '%s' is in use by another process",
 			     slot->topic->name, slot->name);
-	return rc;
+	/* A switch may have come first, and these would be the old line's positions. */
+	return rc || tank_topic_is_current(slot->topic) ? rc :
+							  tank_topic_fail_stale(slot->topic, err);
+}
+
+int tank_groups_lock_all(const struct tank_topic *topic, struct tank_err *err)
+{
+	return tank_slots_lock_all(&kind, topic, err);
 }
 
 struct tank_position tank_group_position(const struct tank_group *group, int partition)
@@ -55,8 +62,8 @@ struct tank_position tank_group_position(const struct tank_group *group, int par
 							    NO_POSITION;
 }
 
-static int set_position(struct tank_group *group, int partition, struct tank_position position,
-			struct tank_err *err)
+int tank_group_set(struct tank_group *group, int partition, struct tank_position position,
+		   struct tank_err *err)
 {
 	while (group->positions.count <= (size_t)partition) {
 		struct tank_position *added = tank_array_add(&group->positions);
@@ -88,7 +95,7 @@ static int decode(struct tank_group *group, struct tank_fields *fields, struct t
 		position.saved_at = tank_fields_take(fields);
 		if (partition < 0 || partition >= TANK_PARTITIONS_MAX || position.offset < 0)
 			fields->overrun = true;
-		else if (set_position(group, (int)partition, position, err))
+		else if (tank_group_set(group, (int)partition, position, err))
 			return -1;
 	}
 	return fields->overrun ? tank_slot_fail_damaged(&group->slot, err) : 0;
@@ -112,14 +119,14 @@ int tank_group_load(struct tank_group *group, struct tank_err *err)
 	return rc;
 }
 
-static int store(struct tank_group *group, struct tank_err *err)
+int tank_group_store(struct tank_group *group, struct tank_err *err)
 {
 	struct tank_buf buf = { 0 };
 	int64_t history;
 
 	if (tank_history_ensure(group->slot.topic, &history, err))
 		return -1;
-	if (!group->exists)
+	if (!group->exists && !group->first_partitions)
 		group->first_partitions = group->slot.topic->partitions;
 	tank_slot_begin(&group->slot, &buf);
 	tank_state_add(&buf, history);
@@ -159,11 +166,11 @@ static int save_locked(struct tank_group *group, const struct tank_move *moves, 
 			continue;
 		if ((move->purged == TANK_PURGED_BY_NOW &&
 		     tank_missed_purged(group->slot.topic, move->partition, &new.purged, err)) ||
-		    set_position(group, move->partition, new, err))
+		    tank_group_set(group, move->partition, new, err))
 			return -1;
 		has_changed = true;
 	}
-	return has_changed ? store(group, err) : tank_slot_sync(&group->slot, err);
+	return has_changed ? tank_group_store(group, err) : tank_slot_sync(&group->slot, err);
 }
 
 int tank_group_save(struct tank_group *group, const struct tank_move *moves, size_t count,

@@ -34,7 +34,8 @@ int tank_group_open(struct tank_group *group, const struct tank_topic *topic, co
 /* Lets go of its locks too. */
 void tank_group_close(struct tank_group *group);
 
-/* With NULL or a zeroed set, all partitions, later ones too. Without `wait`, TANK_BUSY. */
+/* With NULL or a zeroed set, all partitions, later ones too. Without `wait`, TANK_BUSY.
+ * err->code is ESTALE when the directory is no longer the topic. */
 int tank_group_lock(struct tank_group *group, const struct tank_partition_set *partitions,
 		    bool wait, struct tank_err *err);
 
@@ -58,6 +59,12 @@ struct tank_move {
  */
 int tank_group_save(struct tank_group *group, const struct tank_move *moves, size_t count,
 		    struct tank_err *err);
+
+/* For whoever holds off all groups with the descriptor that the first returns: set, then store. */
+int tank_groups_lock_all(const struct tank_topic *topic, struct tank_err *err);
+int tank_group_set(struct tank_group *group, int partition, struct tank_position position,
+		   struct tank_err *err);
+int tank_group_store(struct tank_group *group, struct tank_err *err);
 
 /* Locks every partition first. err->code is ENOENT when there is no such group. */
 int tank_group_delete(struct tank_group *group, bool wait, struct tank_err *err);

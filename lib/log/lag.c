@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "log/cleaner.h"
+#include "log/order.h"
 
 /* The offset from which every offset has a record. */
 static int find_dense(struct tank_reader *reader, int64_t *out, struct tank_err *err)
@@ -11,7 +12,8 @@ static int find_dense(struct tank_reader *reader, int64_t *out, struct tank_err 
 	int failed = tank_partition_open(&reader->part, err) ||
 		     tank_cleaner_load(&reader->part, &cleaner, err);
 
-	*out = TANK_MIN(cleaner.clean, reader->end);
+	*out = tank_topic_is_ordered(reader->part.topic) ? reader->end :
+							   TANK_MIN(cleaner.clean, reader->end);
 	tank_cleaner_free(&cleaner);
 	return -failed;
 }

@@ -76,9 +76,9 @@ int tank_lane_configure(struct tank_lane *lane, const struct tank_config *of_top
 	return rc;
 }
 
-void tank_lane_begin_batch(struct tank_lane *lane, uint64_t tag)
+void tank_lane_begin_batch(struct tank_lane *lane, int64_t first, uint64_t tag)
 {
-	tank_builder_begin(&lane->builder, lane->format, &lane->filling.data, 0);
+	tank_builder_begin(&lane->builder, lane->format, &lane->filling.data, first);
 	lane->builder.codec = (enum tank_codec)lane->config.values[TANK_COMPRESSION];
 	lane->first_tag = tag;
 	lane->is_building = true;
@@ -96,6 +96,9 @@ int tank_lane_seal(struct tank_lane *lane, struct tank_buf *scratch, struct tank
 	*batch = (struct tank_pending){
 		.size = tank_builder_size(&lane->builder),
 		.count = lane->builder.count,
+		.gaps = (int32_t)(lane->builder.last + 1 - lane->builder.first -
+				  lane->builder.count),
+		.first = lane->builder.first,
 		.min_timestamp = lane->builder.min_timestamp,
 		.first_tag = lane->first_tag,
 		.last_tag = lane->last_tag,
@@ -117,7 +120,32 @@ void tank_lane_send(struct tank_lane *lane, size_t keep)
 	lane->is_queued = false;
 }
 
-int tank_lane_write(struct tank_lane *lane, struct tank_err *err)
+/* Each run of batches that follow on from one another is one write. */
+static int write_shifted(struct tank_lane *lane, int64_t shift, struct tank_err *err)
+{
+	struct tank_load *load = &lane->outgoing;
+	uint8_t *data = load->data.data;
+	int rc = 0;
+
+	while (rc == 0 && load->stored < load->batches.count) {
+		const struct tank_pending *run = &load->batches.items[load->stored];
+		size_t count = 0, len = 0, stored;
+
+		for (int64_t next = run->first;
+		     load->stored + count < load->batches.count && run[count].first == next;
+		     count++) {
+			next += run[count].count + (int64_t)run[count].gaps;
+			len += run[count].size;
+		}
+		rc = tank_appender_write_at(&lane->appender, &load->config, run->first + shift,
+					    data, run, count, &stored, err);
+		load->stored += stored;
+		data += len;
+	}
+	return rc;
+}
+
+static int write_load(struct tank_lane *lane, const int64_t *shift, struct tank_err *err)
 {
 	struct tank_load *load = &lane->outgoing;
 
@@ -128,6 +156,8 @@ int tank_lane_write(struct tank_lane *lane, struct tank_err *err)
 		if (lane->part.format != lane->format)
 			rc = tank_fail(err, 0, "%s: its format changed to %s while we wrote",
 				       lane->part.dir.path, lane->part.format->name);
+		else if (shift)
+			rc = write_shifted(lane, *shift, err);
 		else
 			rc = tank_appender_write(&lane->appender, &load->config, load->data.data,
 						 load->batches.items, load->batches.count,
@@ -139,19 +169,29 @@ int tank_lane_write(struct tank_lane *lane, struct tank_err *err)
 	return rc;
 }
 
-int tank_lane_owe_receipt(struct tank_lane *lane, int64_t records, struct tank_err *err)
+int tank_lane_write(struct tank_lane *lane, struct tank_err *err)
+{
+	return write_load(lane, NULL, err);
+}
+
+int tank_lane_write_shifted(struct tank_lane *lane, int64_t shift, struct tank_err *err)
+{
+	return write_load(lane, &shift, err);
+}
+
+int tank_lane_owe_receipt(struct tank_lane *lane, int64_t offsets, struct tank_err *err)
 {
 	struct tank_receipts *receipts = &lane->receipts;
 	struct tank_receipt *receipt =
 		receipts->count ? &receipts->items[receipts->count - 1] : NULL;
 	int64_t next = lane->appender.written.end.offset;
 
-	if (!receipt || receipt->last + 1 != next - records) {
+	if (!receipt || receipt->last + 1 != next - offsets) {
 		receipt = tank_array_add(receipts);
 		if (!receipt)
 			return tank_fail_memory(err);
 		*receipt =
-			(struct tank_receipt){ .partition = lane->number, .first = next - records };
+			(struct tank_receipt){ .partition = lane->number, .first = next - offsets };
 	}
 	receipt->last = next - 1;
 	return 0;
@@ -181,8 +221,8 @@ static int each_in_load(const struct tank_lane *lane, const struct tank_load *lo
 	for (size_t i = 0, at = 0; rc == 0 && i < load->batches.count; i++) {
 		const struct tank_pending *pending = &load->batches.items[i];
 
-		lane->format->frame((struct tank_bytes){ load->data.data + at, pending->size }, 0,
-				    &batch);
+		lane->format->frame((struct tank_bytes){ load->data.data + at, pending->size },
+				    pending->first, &batch);
 		at += pending->size;
 		if (i < load->stored)
 			continue;

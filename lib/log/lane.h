@@ -54,14 +54,17 @@ void tank_lane_free(struct tank_lane *lane);
 int tank_lane_configure(struct tank_lane *lane, const struct tank_config *of_topic,
 			enum tank_unknown_keys unknown, struct tank_err *err);
 
-void tank_lane_begin_batch(struct tank_lane *lane, uint64_t tag);
+/* `first` is the first offset that it covers, or 0 where the partition gives the offsets. */
+void tank_lane_begin_batch(struct tank_lane *lane, int64_t first, uint64_t tag);
 int tank_lane_seal(struct tank_lane *lane, struct tank_buf *scratch, struct tank_err *err);
 /* Makes the sealed load the outgoing one. A spare buffer larger than `keep` is freed. */
 void tank_lane_send(struct tank_lane *lane, size_t keep);
 /* Appends the outgoing load, and sets its `stored` also after a failure. */
 int tank_lane_write(struct tank_lane *lane, struct tank_err *err);
-/* Notes that the last `records` offsets written are owed a receipt. */
-int tank_lane_owe_receipt(struct tank_lane *lane, int64_t records, struct tank_err *err);
+/* The same, at the offsets that its batches were built with, plus `shift`. */
+int tank_lane_write_shifted(struct tank_lane *lane, int64_t shift, struct tank_err *err);
+/* Notes that the last so many offsets written are owed a receipt. */
+int tank_lane_owe_receipt(struct tank_lane *lane, int64_t offsets, struct tank_err *err);
 
 /* Whether any record is not stored yet, and if so the tag of the first. */
 bool tank_lane_first_unstored(const struct tank_lane *lane, uint64_t *tag);

@@ -83,7 +83,7 @@ int tank_member_find_start(struct tank_cursor *cursor, struct tank_start start, 
 	tank_reader_narrow(reader, INT64_MIN, INT64_MAX);
 	if (rc < 0)
 		return -1;
-	return tank_cursor_seek(cursor, rc ? cursor->records[0].offset : reader->end, err);
+	return tank_cursor_seek(cursor, rc ? cursor->records[0].offset : reader->stop, err);
 }
 
 static int resume(struct tank_source *source, struct tank_position position, struct tank_err *err)
@@ -149,7 +149,7 @@ int tank_member_start(struct tank_source *source, const struct tank_selection *s
 	filter.keeps_aborted = selection->filter.keeps_aborted;
 	member->until = selection->filter.until;
 	member->synced = TANK_MAX(position.offset, 0);
-	if (tank_cursor_open(&source->cursor, source->topic, source->partition, filter, err) ||
+	if (tank_source_open(source, filter, err) ||
 	    (position.offset < 0 ? begin(source, selection, err) : resume(source, position, err)) ||
 	    sync_up_to(source, source->cursor.reader.offset, err))
 		return -1;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
+#include "log/order.h"
 
 /* No record waits longer than this for its sync to start. */
 #define SYNC_DELAY_MS 400
@@ -13,6 +14,7 @@ void tank_outbox_init(struct tank_outbox *outbox, const struct tank_topic *topic
 {
 	*outbox = (struct tank_outbox){
 		.no_sync = options->no_sync,
+		.keeps_offsets = options->keeps_offsets,
 		.sync_due = TANK_FOREVER,
 		.syncer = { .topic = topic,
 			    .on_receipt = options->on_receipt,
@@ -28,12 +30,50 @@ void tank_outbox_close(struct tank_outbox *outbox)
 	free(outbox->dirty.items);
 }
 
+/* The round's records are numbered in the order that they came, and those numbers move as one. */
+static int take_offsets(struct tank_outbox *outbox, struct tank_order *order, int64_t *shift,
+			struct tank_err *err)
+{
+	const struct tank_topic *topic = outbox->syncer.topic;
+	int64_t first = INT64_MAX, next = 0;
+
+	for (size_t i = 0; i < outbox->round.count; i++) {
+		const struct tank_load *load = &outbox->round.items[i]->outgoing;
+
+		for (size_t j = 0; j < load->batches.count; j++) {
+			const struct tank_pending *batch = &load->batches.items[j];
+
+			first = TANK_MIN(first, batch->first);
+			next = TANK_MAX(next, batch->first + batch->count + batch->gaps);
+		}
+	}
+	if (!next)
+		return 0;
+	if (tank_order_lock(order, topic, !outbox->has_checked_order, err))
+		return -1;
+	outbox->has_checked_order = true;
+	*shift = outbox->keeps_offsets ? 0 : order->next - first;
+	return tank_order_take(order, topic, next + *shift, err);
+}
+
 static void write_round(void *context)
 {
 	struct tank_outbox *outbox = context;
+	struct tank_order order = { .fd = -1 };
+	int64_t shift = 0;
 
-	for (size_t i = 0; outbox->outcome == 0 && i < outbox->round.count; i++)
-		outbox->outcome = tank_lane_write(outbox->round.items[i], &outbox->failure);
+	if (outbox->is_ordered)
+		outbox->outcome = take_offsets(outbox, &order, &shift, &outbox->failure);
+	for (size_t i = 0; outbox->outcome == 0 && i < outbox->round.count; i++) {
+		struct tank_lane *lane = outbox->round.items[i];
+
+		lane->appender.is_admitted = outbox->is_ordered;
+		lane->appender.active.reuses_torn = outbox->keeps_offsets;
+		outbox->outcome = outbox->is_ordered || outbox->keeps_offsets ?
+					  tank_lane_write_shifted(lane, shift, &outbox->failure) :
+					  tank_lane_write(lane, &outbox->failure);
+	}
+	tank_order_unlock(&order);
 }
 
 void tank_outbox_send(struct tank_outbox *outbox, struct tank_lanes *round, size_t round_limit,
@@ -70,10 +110,11 @@ static int count_stored(struct tank_outbox *outbox, struct tank_lane *lane, stru
 	const struct tank_syncer *syncer = &outbox->syncer;
 	const struct tank_load *load = &lane->outgoing;
 	struct tank_tally *tally = &outbox->tally;
-	int64_t records = 0;
+	int64_t records = 0, gaps = 0;
 
 	for (size_t i = 0; i < load->stored; i++) {
 		records += load->batches.items[i].count;
+		gaps += load->batches.items[i].gaps;
 		tally->last_stored = TANK_MAX(tally->last_stored, load->batches.items[i].last_tag);
 	}
 	if (!records)
@@ -88,7 +129,7 @@ static int count_stored(struct tank_outbox *outbox, struct tank_lane *lane, stru
 	}
 	lane->unsynced_records += records;
 	schedule_sync(outbox, lane);
-	if (syncer->on_receipt && tank_lane_owe_receipt(lane, records, err))
+	if (syncer->on_receipt && tank_lane_owe_receipt(lane, records + gaps, err))
 		return -1;
 	if (syncer->on_receipt && outbox->no_sync)
 		syncer->on_receipt(syncer->context, &lane->receipts.items[--lane->receipts.count]);

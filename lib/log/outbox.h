@@ -9,7 +9,9 @@
 #include "log/writer.h"
 
 struct tank_outbox {
-	bool no_sync;
+	bool no_sync, keeps_offsets;
+	bool is_ordered; /* the topic has one order; its writer keeps this up to date */
+	bool has_checked_order;
 	struct tank_tally tally;
 	int64_t sync_due; /* on the monotonic clock, or TANK_FOREVER */
 

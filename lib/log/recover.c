@@ -169,8 +169,11 @@ static int set_aside(struct recovery *recovery, struct tank_err *err)
 static int mend_tail(struct recovery *recovery, struct tank_err *err)
 {
 	struct tank_active *active = recovery->active;
-	const struct tank_tail *tail = &recovery->tail;
+	struct tank_tail *tail = &recovery->tail;
 	bool is_torn = tail->size > tail->whole.position;
+
+	if (active->reuses_torn)
+		tail->unused = tail->hint.end.at.offset = tail->whole.offset;
 
 	if (is_torn && set_aside(recovery, err))
 		return -1;

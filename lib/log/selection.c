@@ -71,8 +71,10 @@ int tank_start_seek(struct tank_start start, struct tank_cursor *cursor, int64_t
 	case TANK_AT_BEGINNING:
 		return 0;
 	case TANK_AT_END:
-		return tank_cursor_seek(cursor, cursor->reader.end, err);
+		return tank_cursor_seek(cursor, cursor->reader.stop, err);
 	case TANK_AT_OFFSET:
+		if (start.number <= cursor->watermark)
+			start.number = TANK_MIN(start.number, cursor->reader.end);
 		return tank_cursor_seek(cursor, start.number, err);
 	default:
 		return tank_cursor_seek_back(cursor, start.number, found, err);

@@ -47,8 +47,7 @@ int tank_slot_open(struct tank_slot *slot, const struct tank_slot_kind *kind,
 		.topic = topic,
 		.dir = TANK_DIR_CLOSED,
 		.lock_fd = -1,
-		/* The first stretch is left for locks that concern every name. */
-		.first_lock = (int64_t)(1 + (hash_name(name) >> 18)) * TANK_SLOT_LOCKS,
+		.first_lock = (int64_t)(hash_name(name) >> 18) * TANK_SLOT_LOCKS,
 	};
 	if (!*name || strlen(name) > TANK_SLOT_NAME_MAX)
 		return tank_fail_as(err, TANK_USAGE, "a group's name or an id has 1 to %d bytes",
@@ -83,6 +82,26 @@ int tank_slot_lock(struct tank_slot *slot, int first, int count, unsigned how, s
 			       err);
 }
 
+int tank_slots_lock_all(const struct tank_slot_kind *kind, const struct tank_topic *topic,
+			struct tank_err *err)
+{
+	struct tank_dir dir;
+	int fd = tank_dir_ensure(&topic->dir, kind->dir, &dir, err) ?
+			 -1 :
+			 tank_file_open(&dir, LOCK_FILE, TANK_CREATE, err);
+
+	/* A count of 0 reaches to the end. */
+	if (fd >= 0 && tank_lock_range(fd, 0, 0, 0, dir.path, err))
+		tank_file_close(&fd);
+	tank_dir_close(&dir);
+	return fd;
+}
+
+void tank_slot_rest(struct tank_slot *slot)
+{
+	tank_dir_close(&slot->dir);
+}
+
 void tank_slot_unlock(struct tank_slot *slot, int first, int count)
 {
 	tank_unlock_bytes(slot->lock_fd, slot->first_lock + first, count);
@@ -113,6 +132,8 @@ void tank_slot_begin(const struct tank_slot *slot, struct tank_buf *buf)
 
 int tank_slot_save(struct tank_slot *slot, struct tank_buf *buf, struct tank_err *err)
 {
+	if (!slot->dir.path && tank_dir_ensure(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
+		return -1;
 	/* Whoever made the directory may have died before syncing its name. */
 	if (!tank_dir_has(&slot->dir, slot->file) && tank_dir_sync(&slot->topic->dir, err))
 		return -1;

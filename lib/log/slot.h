@@ -44,6 +44,12 @@ int tank_slot_lock(struct tank_slot *slot, int first, int count, unsigned how,
 		   struct tank_err *err);
 void tank_slot_unlock(struct tank_slot *slot, int first, int count);
 
+/* Every lock of every name, without waiting. Returns a descriptor that holds them, or -1. */
+int tank_slots_lock_all(const struct tank_slot_kind *kind, const struct tank_topic *topic,
+			struct tank_err *err);
+/* Lets go of the descriptor of one that has taken no lock. It can still be loaded and saved. */
+void tank_slot_rest(struct tank_slot *slot);
+
 /* Returns 1 with the fields after the name, which borrow buf; 0 when there is no record; or -1. */
 int tank_slot_load(struct tank_slot *slot, struct tank_buf *buf, struct tank_fields *out,
 		   struct tank_err *err);

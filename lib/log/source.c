@@ -1,12 +1,24 @@
 #include "log/source.h"
 
+int tank_source_open(struct tank_source *source, struct tank_filter filter, struct tank_err *err)
+{
+	if (tank_cursor_open(&source->cursor, source->topic, source->partition, filter, err))
+		return -1;
+	if (source->watermark)
+		tank_cursor_bound(&source->cursor, *source->watermark);
+	return 0;
+}
+
 static bool comes_before(const struct tank_source *source, size_t record,
 			 const struct tank_source *other)
 {
-	int64_t time = source->cursor.records[record].timestamp;
-	int64_t other_time = other->cursor.records[0].timestamp;
+	const struct tank_record *ours = &source->cursor.records[record],
+				 *theirs = other->cursor.records;
 
-	return time != other_time ? time < other_time : source->rank < other->rank;
+	if (source->is_by_time && ours->timestamp != theirs->timestamp)
+		return ours->timestamp < theirs->timestamp;
+	return source->rank != other->rank ? source->rank < other->rank :
+					     ours->offset < theirs->offset;
 }
 
 int tank_heap_push(struct tank_sources *heap, struct tank_source *source, struct tank_err *err)

@@ -9,7 +9,10 @@ struct tank_source {
 	struct tank_cursor cursor;
 	const struct tank_topic *topic;
 	int partition;
-	size_t rank; /* its place among the stream's sources, which settles equal timestamps */
+	/* A merge goes by timestamp if `is_by_time`, then by rank, then by offset. */
+	bool is_by_time;
+	size_t rank; /* its place among the stream's sources; those of one order share theirs */
+	const int64_t *watermark; /* its topic's, or NULL unless that has one order */
 	bool keeps_files;
 	bool is_awake; /* it may have records */
 	bool is_held;  /* its user has no use for them now, so they end no wait */
@@ -19,13 +22,16 @@ struct tank_source {
 	struct tank_bucket bucket;
 };
 
+/* Opens its cursor. After a failure, closing is harmless. */
+int tank_source_open(struct tank_source *source, struct tank_filter filter, struct tank_err *err);
+
 /* Zeroed is empty; free `items` when done. */
 struct tank_sources {
 	struct tank_source **items;
 	size_t count, capacity;
 };
 
-/* Used as a heap, the array keeps first the source whose record in hand is oldest. */
+/* Used as a heap, the array keeps first the source whose record in hand comes first. */
 int tank_heap_push(struct tank_sources *heap, struct tank_source *source, struct tank_err *err);
 struct tank_source *tank_heap_pop(struct tank_sources *heap);
 /* How many of a popped source's records come before any in the heap; at least one. */

@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
+#include "log/order.h"
+#include "log/resumption.h"
 
 #define DESCRIPTORS_PER_SOURCE 2
 /* What all the partitions of a merge may read ahead between them. */
@@ -12,17 +14,25 @@
 /* A follower that never runs dry still looks up this often, so a busy partition starves no other.
  */
 #define FOLLOW_SLICE_MS 50
+/* How often a follower looks for what a writer that died has not published. */
+#define WATERMARK_SEARCH_MS 1000
 
 struct tank_stream_topic {
 	struct tank_topic topic;
 	struct tank_group group;
 	int partitions_seen;
+	size_t rank;
+	bool is_ordered;
+	int64_t watermark, watermark_due;
+	bool is_retired;	    /* a switch took its name, and another entry goes on from it */
+	struct tank_offsets resume; /* where that one starts */
 };
 
 void tank_stream_init(struct tank_stream *stream, const struct tank_stream_options *options)
 {
 	*stream = (struct tank_stream){
 		.options = *options,
+		.is_merged = options->merge,
 		.spare_descriptors = tank_descriptor_budget(),
 		.watch.fd = -1,
 	};
@@ -37,6 +47,7 @@ void tank_stream_close(struct tank_stream *stream)
 	for (size_t i = 0; i < stream->topics.count; i++) {
 		tank_group_close(&stream->topics.items[i]->group);
 		tank_topic_close(&stream->topics.items[i]->topic);
+		free(stream->topics.items[i]->resume.items);
 		free(stream->topics.items[i]);
 	}
 	free(stream->sources.items);
@@ -132,24 +143,30 @@ static void pass_oldest(struct tank_stream *stream, size_t first_source, int64_t
 static void follow(struct tank_stream *stream, struct tank_source *source)
 {
 	tank_watch_source(&stream->watch, source);
-	source->cursor.reader.stop = INT64_MAX;
+	source->cursor.reader.stop = source->watermark ? *source->watermark : INT64_MAX;
 	source->is_awake = true;
 }
 
-static int start(struct tank_stream *stream, struct tank_source *source, int64_t *found,
-		 struct tank_err *err)
+static int start(struct tank_stream *stream, const struct tank_stream_topic *entry,
+		 struct tank_source *source, int64_t *found, struct tank_err *err)
 {
 	const struct tank_selection *selection = stream->options.selection;
+	struct tank_start start = selection->start;
+	struct tank_cursor *cursor = &source->cursor;
 
 	if (source->member.group)
 		return tank_member_start(source, selection, err);
-	if (tank_cursor_open(&source->cursor, source->topic, source->partition, selection->filter,
-			     err))
-		return -1;
 	/* A partition that appears while we follow is new from its first record on. */
-	return stream->is_following ?
-		       0 :
-		       tank_start_seek(selection->start, &source->cursor, found, err);
+	if (stream->is_following)
+		start = (struct tank_start){ TANK_AT_OFFSET,
+					     tank_offsets_at(&entry->resume, source->partition) };
+	if (stream->is_following && !start.number)
+		start.kind = TANK_AT_BEGINNING;
+	if (tank_source_open(source, selection->filter, err) ||
+	    tank_start_seek(start, cursor, found, err))
+		return -1;
+	source->member.handed = cursor->count ? cursor->records[0].offset : cursor->reader.offset;
+	return 0;
 }
 
 static int add_source(struct tank_stream *stream, struct tank_stream_topic *entry, int64_t *found,
@@ -165,7 +182,10 @@ static int add_source(struct tank_stream *stream, struct tank_stream_topic *entr
 	*slot = source;
 	source->topic = &entry->topic;
 	source->partition = entry->partitions_seen;
-	source->rank = stream->sources.count;
+	source->rank = entry->is_ordered ? entry->rank : stream->sources.count;
+	source->is_by_time = stream->options.merge && !entry->is_ordered;
+	source->watermark = entry->is_ordered ? &entry->watermark : NULL;
+	source->watch = -1;
 	source->is_awake = true;
 	source->keeps_files = stream->spare_descriptors >= DESCRIPTORS_PER_SOURCE;
 	stream->spare_descriptors -= DESCRIPTORS_PER_SOURCE;
@@ -173,7 +193,7 @@ static int add_source(struct tank_stream *stream, struct tank_stream_topic *entr
 	source->member.group = stream->options.membership ? &entry->group : NULL;
 	if (stream->options.rate)
 		source->bucket = tank_bucket_of(stream->options.rate, tank_monotonic_ns());
-	if (start(stream, source, found, err))
+	if (start(stream, entry, source, found, err))
 		drop(stream, source, err);
 	else if (stream->is_following)
 		follow(stream, source);
@@ -243,10 +263,14 @@ static int open_topic(const struct tank_stream *stream, struct tank_stream_topic
 	if (tank_topic_open(root, name, &entry->topic, err) ||
 	    tank_partition_set_check(&options->selection->partitions, &entry->topic, err))
 		return -1;
-	if (!options->membership)
-		return 0;
-	return tank_member_join(&entry->group, &entry->topic, options->membership,
-				options->selection, err);
+	if (options->membership && tank_member_join(&entry->group, &entry->topic,
+						    options->membership, options->selection, err))
+		return -1;
+	entry->rank = stream->sources.count + 1;
+	entry->is_ordered = tank_topic_is_ordered(&entry->topic);
+	return entry->is_ordered ?
+		       tank_order_find_watermark(&entry->topic, &entry->watermark, err) :
+		       0;
 }
 
 /* A topic's stay open whatever the budget says. */
@@ -257,26 +281,40 @@ static void claim_descriptors(struct tank_stream *stream, int count)
 		tank_descriptors_allow_more(count);
 }
 
-int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, const char *topic,
-		    struct tank_err *err)
+/* Returns the entry, with no sources yet, or NULL. */
+static struct tank_stream_topic *add_topic(struct tank_stream *stream, const struct tank_dir *root,
+					   const char *topic, struct tank_err *err)
 {
 	struct tank_stream_topic *entry = calloc(1, sizeof *entry), **slot;
 
-	if (!entry)
-		return tank_fail_memory(err);
-	if (open_topic(stream, entry, root, topic, err) == 0) {
+	if (entry && open_topic(stream, entry, root, topic, err) == 0) {
 		slot = tank_array_add(&stream->topics);
 		if (slot) {
-			*slot = entry;
+			stream->is_merged |= entry->is_ordered;
 			claim_descriptors(stream, stream->options.membership ? 3 : 1);
-			return add_new_partitions(stream, entry, err);
+			return *slot = entry;
 		}
 		tank_fail_memory(err);
 	}
-	tank_group_close(&entry->group);
-	tank_topic_close(&entry->topic);
+	if (entry) {
+		tank_group_close(&entry->group);
+		tank_topic_close(&entry->topic);
+	} else {
+		tank_fail_memory(err);
+	}
 	free(entry);
-	return -1;
+	return NULL;
+}
+
+int tank_stream_add(struct tank_stream *stream, const struct tank_dir *root, const char *topic,
+		    struct tank_err *err)
+{
+	struct tank_stream_topic *entry = add_topic(stream, root, topic, err);
+
+	/* A group that waited for its lock may have waited for a switch. */
+	if (!entry && err->code == ESTALE)
+		entry = add_topic(stream, root, topic, err);
+	return entry ? add_new_partitions(stream, entry, err) : -1;
 }
 
 int tank_stream_add_loose(struct tank_stream *stream, const struct tank_loose *loose,
@@ -314,12 +352,26 @@ static bool is_allowed(struct tank_stream *stream, struct tank_source *source, s
 	return *count > 0;
 }
 
+static bool is_one_order(const struct tank_stream *stream)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < stream->topics.count; i++)
+		if (!stream->topics.items[i]->is_retired)
+			count += stream->topics.items[i]->is_ordered ? 1 : 2;
+	return count == 1;
+}
+
 static struct tank_source *next_merged(struct tank_stream *stream, size_t *count)
 {
 	if (stream->must_gather) {
+		bool is_by_time = stream->options.merge && !is_one_order(stream);
+
 		stream->heap.count = 0;
-		for (size_t i = 0; i < stream->sources.count; i++)
+		for (size_t i = 0; i < stream->sources.count; i++) {
+			stream->sources.items[i]->is_by_time = is_by_time;
 			enqueue(stream, &stream->heap, stream->sources.items[i]);
+		}
 	} else if (stream->current) {
 		enqueue(stream, &stream->heap, stream->current);
 	}
@@ -371,8 +423,8 @@ bool tank_stream_next(struct tank_stream *stream, size_t most, struct tank_run *
 	stream->due = INT64_MAX;
 	if (most &&
 	    (!stream->is_following || tank_monotonic_ms() - stream->woke_at <= FOLLOW_SLICE_MS))
-		source = stream->options.merge ? next_merged(stream, &most) :
-						 next_in_turn(stream, &most);
+		source = stream->is_merged ? next_merged(stream, &most) :
+					     next_in_turn(stream, &most);
 	if (!source) {
 		stream->pass_began = 0;
 		return false;
@@ -403,6 +455,60 @@ static void start_following(struct tank_stream *stream)
 	stream->watch.must_poll = true; /* for what changed before the watches were there */
 }
 
+static void retire(struct tank_stream *stream, struct tank_stream_topic *entry)
+{
+	for (size_t i = 0; i < stream->sources.count; i++) {
+		struct tank_source *source = stream->sources.items[i];
+
+		if (source->topic != &entry->topic)
+			continue;
+		tank_watch_forget(&stream->watch, source);
+		tank_cursor_close(&source->cursor);
+		source->has_failed = true;
+		stream->spare_descriptors += DESCRIPTORS_PER_SOURCE;
+	}
+	tank_topic_close(&entry->topic);
+	entry->is_retired = true;
+}
+
+static int follow_switch(struct tank_stream *stream, struct tank_stream_topic *old,
+			 struct tank_err *err)
+{
+	const struct tank_topic *topic = &old->topic;
+	struct tank_stream_topic *entry = stream->options.membership ?
+						  NULL :
+						  add_topic(stream, topic->root, topic->name, err);
+
+	if (!entry)
+		return fail_gone(topic, err);
+	entry->is_retired = true; /* unless all goes well */
+	if (tank_resumption_find(topic, &entry->topic, &stream->sources,
+				 &stream->options.selection->partitions, &entry->resume, err))
+		return -1;
+	tank_explain("%s: was switched; going on in the new line", topic->name);
+	entry->is_retired = false;
+	retire(stream, old);
+	tank_watch_topic(&stream->watch, &entry->topic);
+	return 0;
+}
+
+static int raise_watermark(struct tank_stream *stream, struct tank_stream_topic *entry,
+			   struct tank_err *err)
+{
+	int64_t watermark = tank_order_published(&entry->topic);
+
+	if (tank_monotonic_ms() >= entry->watermark_due) {
+		entry->watermark_due = tank_monotonic_ms() + WATERMARK_SEARCH_MS;
+		if (tank_order_find_watermark(&entry->topic, &watermark, err))
+			return -1;
+	}
+	entry->watermark = TANK_MAX(entry->watermark, watermark);
+	for (size_t i = 0; i < stream->sources.count; i++)
+		if (stream->sources.items[i]->topic == &entry->topic)
+			stream->sources.items[i]->cursor.reader.stop = entry->watermark;
+	return 0;
+}
+
 static int poll_everything(struct tank_stream *stream, struct tank_err *err)
 {
 	stream->watch.must_poll = false;
@@ -411,8 +517,14 @@ static int poll_everything(struct tank_stream *stream, struct tank_err *err)
 	for (size_t i = 0; i < stream->topics.count; i++) {
 		struct tank_stream_topic *entry = stream->topics.items[i];
 
-		if (!tank_topic_is_current(&entry->topic))
-			return fail_gone(&entry->topic, err);
+		if (!entry->is_retired && !tank_topic_is_current(&entry->topic) &&
+		    follow_switch(stream, entry, err))
+			return -1;
+		if (entry->is_retired)
+			continue;
+		/* Before the growth: a new partition may hold records below it. */
+		if (entry->is_ordered && raise_watermark(stream, entry, err))
+			return -1;
 		tank_topic_notice_growth(&entry->topic);
 		if (add_new_partitions(stream, entry, err))
 			return -1;

@@ -1,5 +1,6 @@
 /*
- * The records of many partitions as one sequence: partition after partition or merged by time, up
+ * The records of many partitions as one sequence: partition after partition, merged by time, or
+ * in the order of a topic that has one; up
  * to the ends as they were when each topic was added, and then, if asked, following.
  */
 #ifndef TANK_LOG_STREAM_H
@@ -27,7 +28,8 @@ struct tank_stream {
 	struct tank_sources sources, heap;
 	struct tank_source *current; /* gave the last run */
 	size_t turn;		     /* the next source to ask, when not merging */
-	bool must_gather;	     /* sources that woke are not in the heap yet */
+	bool is_merged;
+	bool must_gather; /* sources that woke are not in the heap yet */
 	int spare_descriptors;
 	bool has_failed;
 
@@ -67,7 +69,8 @@ bool tank_stream_take(struct tank_stream *stream, struct tank_source *source, si
 int tank_stream_save(struct tank_stream *stream, struct tank_err *err);
 /*
  * Follows: sleeps until there may be more, `other` has an event, a stop is asked for, or
- * timeout_ms have passed. A topic that was removed or replaced is a failure.
+ * timeout_ms have passed. A topic that was removed is a failure, and so is one that was replaced,
+ * unless it is read for no group and its place means the same in the new line.
  */
 int tank_stream_wait(struct tank_stream *stream, struct pollfd *other, int64_t timeout_ms,
 		     struct tank_err *err);

@@ -46,7 +46,8 @@ static int add(struct tank_watch *watch, const char *path, uint32_t events,
 void tank_watch_topic(struct tank_watch *watch, const struct tank_topic *topic)
 {
 	if (!topic->loose)
-		add(watch, topic->dir.path, IN_CREATE | IN_MOVE_SELF | IN_DELETE_SELF, NULL);
+		add(watch, topic->dir.path, IN_CREATE | IN_MODIFY | IN_MOVE_SELF | IN_DELETE_SELF,
+		    NULL);
 }
 
 void tank_watch_source(struct tank_watch *watch, struct tank_source *source)
@@ -60,6 +61,15 @@ void tank_watch_source(struct tank_watch *watch, struct tank_source *source)
 	source->watch =
 		add(watch, tank_buf_string(&path), IN_MODIFY | IN_CREATE | IN_MOVED_TO, source);
 	tank_buf_free(&path);
+}
+
+void tank_watch_forget(struct tank_watch *watch, struct tank_source *source)
+{
+	if (source->watch >= 0) {
+		inotify_rm_watch(watch->fd, source->watch);
+		watch->by_number.items[source->watch] = NULL;
+	}
+	source->watch = -1;
 }
 
 int64_t tank_watch_patience(const struct tank_watch *watch)

@@ -15,6 +15,8 @@ struct tank_watch {
 void tank_watch_open(struct tank_watch *watch);
 void tank_watch_close(struct tank_watch *watch);
 void tank_watch_topic(struct tank_watch *watch, const struct tank_topic *topic);
+/* For a source that is read no more. */
+void tank_watch_forget(struct tank_watch *watch, struct tank_source *source);
 void tank_watch_source(struct tank_watch *watch, struct tank_source *source);
 
 /* Milliseconds until the next poll. */

@@ -8,7 +8,9 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/stop.h"
+#include "log/freeze.h"
 #include "log/outbox.h"
+#include "log/unstored.h"
 
 /* A round stops at this size, unless that would leave each of very many partitions under the least.
  */
@@ -16,6 +18,9 @@
 #define LANE_LEAST_BYTES (4 * TANK_KIB)
 #define RECORD_OVERHEAD ((size_t)12)
 #define DESCRIPTORS_PER_LANE 3
+#define REOPENINGS_MAX 100
+/* A batch of sparse offsets covers no more than this, so that several fit a segment. */
+#define BATCH_SPAN_MAX (INT64_C(1) << 28)
 
 #define PAUSE_MS 1	  /* input that is silent this long has paused */
 #define TRICKLE_MS 25	  /* no record waits longer for its round to fill */
@@ -31,8 +36,10 @@ struct tank_writer {
 	bool has_warned_of_config;
 
 	struct tank_lanes lanes; /* by partition; NULL until used */
+	int reopenings;		 /* since anything was last stored */
 	int spare_descriptors;
 	int keyless_partition;
+	int64_t next_number;	       /* with one order: counts the records, over all rounds */
 	struct tank_producer producer; /* of the record being added */
 
 	/* The round: records that wait in the queued lanes. */
@@ -77,7 +84,9 @@ static int attach(struct tank_writer *writer, const struct tank_dir *root, const
 	if (tank_topic_open(root, name, &writer->topic, err) ||
 	    read_config(writer, TANK_WARN_UNKNOWN, err))
 		return -1;
-	writer->keyless_partition = (int)(tank_random() % writer->topic.partitions);
+	writer->keyless_partition %= writer->topic.partitions;
+	writer->outbox.is_ordered = writer->config.values[TANK_OFFSET_SCOPE] == TANK_SCOPE_TOPIC;
+	writer->outbox.has_checked_order = false;
 	writer->spare_descriptors = tank_descriptor_budget();
 	return 0;
 }
@@ -92,6 +101,7 @@ int tank_writer_open(const struct tank_dir *root, const char *topic,
 	if (!writer)
 		return tank_fail_memory(err);
 	writer->options = *options;
+	writer->keyless_partition = (int)(tank_random() % INT32_MAX);
 	writer->producer = TANK_NO_PRODUCER;
 	tank_outbox_init(&writer->outbox, &writer->topic, options);
 	if (attach(writer, root, topic, err)) {
@@ -132,9 +142,12 @@ static int reopen(struct tank_writer *writer, struct tank_err *err);
 /* Waits for the round that is being written. What a replaced topic did not take is queued again. */
 static int collect(struct tank_writer *writer, struct tank_err *err)
 {
+	int64_t stored = writer->outbox.tally.stored;
 	if (tank_outbox_collect(&writer->outbox, err) &&
-	    (err->code != ESTALE || tank_topic_is_current(&writer->topic) || reopen(writer, err)))
+	    (err->code != ESTALE || ++writer->reopenings > REOPENINGS_MAX || reopen(writer, err)))
 		return fail_for_good(writer);
+	if (writer->outbox.tally.stored > stored)
+		writer->reopenings = 0;
 	return 0;
 }
 
@@ -300,6 +313,16 @@ int tank_writer_check(struct tank_writer *writer, const struct tank_record *reco
 	return check_record(lane, record, err);
 }
 
+/* A batch goes on from the last of its round, which saves an empty one between them. */
+static int64_t first_covered(const struct tank_lane *lane, int64_t offset)
+{
+	int64_t after_last = lane->builder.last + 1;
+
+	return lane->filling.batches.count && offset - after_last < BATCH_SPAN_MAX / 2 ?
+		       after_last :
+		       offset;
+}
+
 /* Adds to the round, and never writes. */
 static inline int put(struct tank_writer *writer, const struct tank_record *record, int partition,
 		      uint64_t tag, struct tank_err *err)
@@ -313,14 +336,18 @@ static inline int put(struct tank_writer *writer, const struct tank_record *reco
 	/* A producer's record is committed already, and no change of the config takes that back. */
 	if (!lane || (writer->producer.id < 0 && check_record(lane, record, err)))
 		return -1;
-	if (lane->is_building && tank_builder_size(&lane->builder) + size > lane->batch_limit &&
+	int64_t offset = writer->options.keeps_offsets ? record->offset : writer->next_number++;
+	bool is_sparse = writer->options.keeps_offsets || writer->outbox.is_ordered;
+	if (lane->is_building &&
+	    (tank_builder_size(&lane->builder) + size > lane->batch_limit ||
+	     (is_sparse && offset - lane->builder.first >= BATCH_SPAN_MAX)) &&
 	    tank_lane_seal(lane, &writer->scratch, err))
 		return fail_for_good(writer);
 	if (!lane->is_building) {
-		tank_lane_begin_batch(lane, tag);
+		tank_lane_begin_batch(lane, is_sparse ? first_covered(lane, offset) : 0, tag);
 		lane->builder.producer = writer->producer;
 	}
-	tank_builder_add(&lane->builder, record, lane->builder.count);
+	tank_builder_add(&lane->builder, record, is_sparse ? offset : lane->builder.count);
 	lane->last_tag = tag;
 	lane->is_chosen = partition != TANK_ANY_PARTITION;
 	writer->round_bytes += size;
@@ -330,10 +357,10 @@ static inline int put(struct tank_writer *writer, const struct tank_record *reco
 	return 0;
 }
 
-static int route_again(void *writer, const struct tank_lane *old, const struct tank_record *record,
-		       uint64_t tag, struct tank_err *err)
+static int route_again(void *writer, const struct tank_record *record, int partition, uint64_t tag,
+		       struct tank_err *err)
 {
-	return put(writer, record, old->is_chosen ? old->number : TANK_ANY_PARTITION, tag, err);
+	return put(writer, record, partition, tag, err);
 }
 
 static void note_unstored(struct tank_tally *tally, const struct tank_lane *lane)
@@ -358,14 +385,15 @@ static int reopen(struct tank_writer *writer, struct tank_err *err)
 		return tank_topic_fail_stale(&writer->topic, err);
 	if (tank_outbox_sync(&writer->outbox, err))
 		return -1;
+	tank_freeze_await(&old);
 	memset(&writer->lanes, 0, sizeof writer->lanes);
 	writer->queue.count = writer->round_bytes = 0;
-	int rc = attach(writer, old.root, old.name, err);
+
+	bool was_ordered = writer->outbox.is_ordered;
+	int rc = attach(writer, old.root, old.name, err) ?
+			 -1 :
+			 tank_unstored_each(lanes, count, was_ordered, route_again, writer, err);
 	for (size_t i = 0; i < count; i++) {
-		if (rc == 0 && lanes[i] &&
-		    (tank_lane_seal(lanes[i], &writer->scratch, err) ||
-		     tank_lane_each_unstored(lanes[i], route_again, writer, err)))
-			rc = -1;
 		if (rc)
 			note_unstored(&writer->outbox.tally, lanes[i]);
 		tank_lane_free(lanes[i]);

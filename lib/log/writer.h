@@ -11,10 +11,11 @@
 #define TANK_ANY_PARTITION (-1)
 
 struct tank_writer_options {
-	bool no_sync;	/* sync only at a roll, and as flush.messages and flush.secs say */
-	bool spread;	/* deal records with no key round, instead of keeping them together */
-	bool is_held;	/* nothing is written until tank_writer_send; finishing leaves the rest */
-	bool has_codec; /* `codec` overrides compression.type */
+	bool no_sync; /* sync only at a roll, and as flush.messages and flush.secs say */
+	bool spread;  /* deal records with no key round, instead of keeping them together */
+	bool is_held; /* nothing is written until tank_writer_send; finishing leaves the rest */
+	bool keeps_offsets; /* the records bring their own, which rise; not for receipts */
+	bool has_codec;	    /* `codec` overrides compression.type */
 	enum tank_codec codec;
 	/* Told of each range once it is synced, or with no_sync once it is written. May be NULL. */
 	tank_receipt_handler *on_receipt;
@@ -42,8 +43,8 @@ void tank_writer_close(struct tank_writer *writer);
 const struct tank_topic *tank_writer_topic(const struct tank_writer *writer);
 
 /*
- * Copies the record, whose offset is ignored. Tags must rise. When the record is refused, those
- * before it can still be finished; when a write fails, the writer takes no more.
+ * Copies the record, as a rule without its offset. Tags must rise. When the record is refused,
+ * those before it can still be finished; when a write fails, the writer takes no more.
  */
 int tank_writer_add(struct tank_writer *writer, const struct tank_record *record, int partition,
 		    uint64_t tag, struct tank_err *err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "log/freeze.h"
 #include "wire/store.h"
 
 #define APPENDER_FILES 3
@@ -21,6 +22,7 @@ struct tank_hosted *tank_hosted_new(struct tank_hosted_topic *owner, int number)
 		*hosted = (struct tank_hosted){
 			.owner = owner,
 			.number = number,
+			.order.fd = -1,
 			.write_lock = PTHREAD_MUTEX_INITIALIZER,
 			.read_lock = PTHREAD_MUTEX_INITIALIZER,
 			.part = tank_partition_of(&owner->topic, number),
@@ -54,23 +56,40 @@ static void close_appender(struct tank_hosted *hosted)
 	hosted->keeps_files = false;
 }
 
+static int lock_order(struct tank_hosted *hosted, struct tank_err *err)
+{
+	struct tank_hosted_topic *owner = hosted->owner;
+
+	hosted->appender.is_admitted = hosted->config.values[TANK_OFFSET_SCOPE] == TANK_SCOPE_TOPIC;
+	if (!hosted->appender.is_admitted)
+		return 0;
+	if (tank_order_lock(&hosted->order, &owner->topic, !owner->has_checked_order, err))
+		return -1;
+	owner->has_checked_order = true;
+	return 0;
+}
+
 int tank_hosted_lock(struct tank_hosted *hosted, struct tank_err *err)
 {
 	pthread_mutex_lock(&hosted->write_lock);
 	hosted->written_at = tank_monotonic_ms();
-	if (configure(hosted, hosted->written_at, err) == 0 &&
+	if (configure(hosted, hosted->written_at, err) == 0 && lock_order(hosted, err) == 0 &&
 	    tank_appender_lock(&hosted->appender, &hosted->config, err) == 0)
 		return 0;
 	if (!tank_topic_is_current(&hosted->owner->topic))
 		err->code = ESTALE;
+	tank_order_unlock(&hosted->order);
 	close_appender(hosted);
 	pthread_mutex_unlock(&hosted->write_lock);
+	if (err->code == ESTALE)
+		tank_freeze_await(&hosted->owner->topic);
 	return -1;
 }
 
 void tank_hosted_unlock(struct tank_hosted *hosted)
 {
 	tank_appender_unlock(&hosted->appender);
+	tank_order_unlock(&hosted->order);
 	if (!hosted->keeps_files)
 		hosted->keeps_files = tank_spare_take(&hosted->owner->store->spare, APPENDER_FILES);
 	if (!hosted->keeps_files)
@@ -85,8 +104,13 @@ int tank_hosted_append(struct tank_hosted *hosted, uint8_t *data, const struct t
 
 	if (!hosted->appender.is_dirty)
 		hosted->dirty_since = hosted->written_at;
-	int rc = tank_appender_write(&hosted->appender, &hosted->config, data, batch, 1, &stored,
-				     err);
+	int64_t first = hosted->appender.is_admitted ? hosted->order.next :
+						       hosted->appender.active.hint.end.at.offset;
+	if (hosted->appender.is_admitted &&
+	    tank_order_take(&hosted->order, &hosted->owner->topic, first + batch->count, err))
+		return -1;
+	int rc = tank_appender_write_at(&hosted->appender, &hosted->config, first, data, batch, 1,
+					&stored, err);
 	hosted->watched.count++;
 	hosted->unsynced_records += batch->count;
 	*offset = hosted->appender.written.end.offset - batch->count;

@@ -3,6 +3,7 @@
 #define TANK_WIRE_HOSTED_H
 
 #include "log/appender.h"
+#include "log/order.h"
 #include "log/transactions.h"
 #include "wire/changes.h"
 #include "wire/job.h"
@@ -45,6 +46,7 @@ struct tank_hosted {
 
 	pthread_mutex_t write_lock; /* taken before the writers' lock on disk */
 	struct tank_partition part;
+	struct tank_order order; /* held with the writers' lock, if the topic has one order */
 	struct tank_appender appender;
 	struct tank_config config;
 	struct tank_ledger ledger;

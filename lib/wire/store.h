@@ -11,6 +11,7 @@ struct tank_hosted_topic {
 	struct tank_store *store;
 	struct tank_topic topic; /* never changes: a topic that has grown is opened anew */
 	atomic_int holders;
+	atomic_bool has_checked_order;
 
 	/* Under the store's lock. */
 	_Atomic(struct tank_hosted *) *partitions; /* each made on first use */

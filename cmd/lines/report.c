@@ -1,0 +1,196 @@
+#include "lines/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "branch/survey.h"
+#include "cli/cli.h"
+#include "cli/table.h"
+
+static const struct tank_column line_columns[] = {
+	{ "BRANCH", "branch", false },
+	{ "TOPIC", "topic", false },
+	{ "PARENT", "parent", false },
+	{ "KIND", "kind", false },
+	{ "PARTITIONS", "partitions", true },
+	{ "FORK", "fork", false },
+	{ "ENDS", "ends", false },
+	{ NULL, "current", false },
+	{ 0 },
+};
+
+static const struct tank_column difference_columns[] = {
+	{ "PARTITION", "partition", true },
+	{ "FORK", "fork", true },
+	{ "END", "end", true },
+	{ "RECORDS", "records", true },
+	{ "BRANCH_END", "branch_end", true },
+	{ "BRANCH_RECORDS", "branch_records", true },
+	{ 0 },
+};
+
+static const char *kind_of(const struct tank_line *line)
+{
+	if (!line->ancestors.count)
+		return NULL;
+	return line->is_tracking ? "copy" : "fork";
+}
+
+static int add_line(struct tank_table *table, const struct tank_branch *branch,
+		    struct tank_err *err)
+{
+	const struct tank_line *line = &branch->line;
+	const struct tank_offsets *fork =
+		line->ancestors.count ? &line->ancestors.items[0].kinship.fork : NULL;
+	struct tank_offsets ends = { 0 };
+	int rc = tank_survey_bounds(&branch->topic, NULL, &ends, err);
+
+	if (rc == 0) {
+		tank_table_text(table, line->name);
+		tank_table_text(table, branch->topic.name);
+		tank_table_text(table, fork ? line->parent : NULL);
+		tank_table_text(table, kind_of(line));
+		tank_table_int(table, branch->topic.partitions);
+		if (fork)
+			tank_table_ints(table, fork->items, fork->count);
+		else
+			tank_table_none(table);
+		tank_table_ints(table, ends.items, ends.count);
+		tank_table_bool(table, !strchr(branch->topic.name, '+'));
+	}
+	free(ends.items);
+	return rc;
+}
+
+int tank_report_lines(const struct tank_family *family, bool is_json, struct tank_err *err)
+{
+	struct tank_table table = { .columns = line_columns, .is_json = is_json };
+	struct tank_names names = { 0 };
+	struct tank_branch branch;
+	int rc = tank_family_list(family, &names, err);
+
+	/* So that a name which is nothing at all gets the usual message. */
+	if (rc == 0 && !names.count)
+		rc = tank_names_add(&names, family->topic, err);
+	for (size_t i = 0; rc == 0 && i < names.count; i++) {
+		if (tank_branch_open(&branch, family->root, names.items[i], err) ||
+		    add_line(&table, &branch, err))
+			tank_cli_report(err);
+		tank_branch_close(&branch);
+	}
+	tank_table_finish(&table);
+	tank_names_free(&names);
+	return rc;
+}
+
+/* One line's half of a row. */
+struct side {
+	const struct tank_topic *topic;
+	struct tank_kinship kinship;
+	struct tank_offsets ends;
+};
+
+static int count_side(const struct side *side, int partition, int64_t *count, struct tank_err *err)
+{
+	struct tank_census census = { 0 };
+	int rc = partition < side->topic->partitions ?
+			 tank_survey_records(side->topic, partition,
+					     tank_kinship_fork(&side->kinship, partition),
+					     INT64_MAX, INT64_MAX, &census, err) :
+			 0;
+
+	*count = census.count;
+	return rc;
+}
+
+static void add_side(struct tank_table *table, const struct side *side, int partition,
+		     int64_t count)
+{
+	if (partition < side->topic->partitions) {
+		tank_table_int(table, tank_offsets_at(&side->ends, partition));
+		tank_table_int(table, count);
+	} else {
+		tank_table_none(table);
+		tank_table_none(table);
+	}
+}
+
+int tank_report_difference(const struct tank_branch *ours, const struct tank_branch *theirs,
+			   bool is_json, struct tank_err *err)
+{
+	struct tank_table table = { .columns = difference_columns, .is_json = is_json };
+	struct side here = { .topic = &ours->topic }, there = { .topic = &theirs->topic };
+	int failed = tank_branch_find_fork(ours, theirs, &here.kinship, err) ||
+		     tank_branch_find_fork(theirs, ours, &there.kinship, err) ||
+		     tank_survey_bounds(here.topic, NULL, &here.ends, err) ||
+		     tank_survey_bounds(there.topic, NULL, &there.ends, err);
+
+	for (int number = 0;
+	     !failed && number < TANK_MAX(here.topic->partitions, there.topic->partitions);
+	     number++) {
+		int64_t only_here, only_there;
+
+		failed = count_side(&here, number, &only_here, err) ||
+			 count_side(&there, number, &only_there, err);
+		if (failed)
+			break;
+		tank_table_int(&table, number);
+		if (number < here.topic->partitions)
+			tank_table_int(&table, tank_kinship_fork(&here.kinship, number));
+		else
+			tank_table_none(&table);
+		add_side(&table, &here, number, only_here);
+		add_side(&table, &there, number, only_there);
+	}
+	tank_table_finish(&table);
+	free(here.kinship.fork.items);
+	free(there.kinship.fork.items);
+	free(here.ends.items);
+	free(there.ends.items);
+	return failed ? -1 : 0;
+}
+
+static void describe_transfer(const struct tank_transfer *transfer, struct tank_buf *out)
+{
+	if (transfer->resumes_own)
+		tank_buf_add_text(out, "goes on where it last stood in that line");
+	else if (transfer->repeats < 0)
+		tank_buf_add_text(out, "starts again from the beginning");
+	else if (transfer->unshared)
+		tank_buf_add_text(out, "had read past the fork, and goes back to it");
+	else if (transfer->repeats)
+		tank_buf_printf(out, "will get %" PRId64 " record%s again", transfer->repeats,
+				transfer->repeats == 1 ? "" : "s");
+}
+
+void tank_report_switch(const struct tank_switch *job)
+{
+	const char *topic = job->family->topic;
+	struct tank_buf text = { 0 };
+
+	if (job->is_dry_run)
+		printf("%s: %s would become the topic, and %s would stay as %s+%s\n", topic,
+		       job->to->line.name, job->from->line.name, topic, job->from->line.name);
+	if (job->is_dry_run && job->left_behind)
+		printf("%s: %s lacks %" PRId64 " of its records, so that needs %s\n", topic,
+		       job->to->line.name, job->left_behind,
+		       tank_branch_tracks(job->to, job->from) ? "catching up, or else --force" :
+								"--force");
+	for (size_t i = 0; i < job->transfers.count; i++) {
+		const struct tank_transfer *transfer = &job->transfers.items[i];
+
+		text.len = 0;
+		describe_transfer(transfer, &text);
+		if (!text.len || !tank_buf_string(&text))
+			tank_explain("%s: group '%s' resumes exactly", topic,
+				     transfer->group.slot.name);
+		else if (job->is_dry_run)
+			printf("%s: group '%s' %s\n", topic, transfer->group.slot.name,
+			       (char *)text.data);
+		else
+			tank_warn("%s: group '%s' %s", topic, transfer->group.slot.name,
+				  (char *)text.data);
+	}
+	tank_buf_free(&text);
+}

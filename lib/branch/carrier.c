@@ -1,0 +1,359 @@
+#include "branch/carrier.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/stop.h"
+#include "branch/survey.h"
+#include "log/admin.h"
+#include "log/maintenance.h"
+#include "log/missed.h"
+#include "log/stream.h"
+
+#define WINDOW_BYTES (16 * TANK_MIB)
+
+int tank_hold_take(struct tank_hold *hold, const struct tank_topic *topic, struct tank_err *err)
+{
+	int count = TANK_MIN(topic->partitions, tank_descriptor_budget() / 8);
+
+	for (int number = 0; number < count; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+		int *fd = tank_array_add(hold);
+
+		if (!fd)
+			return tank_fail_memory(err);
+		*fd = tank_maintenance_lock(&part, true, err);
+		tank_partition_close(&part);
+		if (*fd < 0)
+			return -1;
+	}
+	return 0;
+}
+
+void tank_hold_release(struct tank_hold *hold)
+{
+	for (size_t i = 0; i < hold->count; i++)
+		tank_file_close(&hold->items[i]);
+	free(hold->items);
+	*hold = (struct tank_hold){ 0 };
+}
+
+static const struct tank_kinship *kinship_of(const struct tank_branch *branch)
+{
+	return &branch->line.ancestors.items[0].kinship;
+}
+
+int tank_carrier_route(const struct tank_branch *branch, const struct tank_record *record,
+		       int source)
+{
+	int count = branch->topic.partitions;
+
+	return kinship_of(branch)->is_rekeyed ? tank_route(record, count, source % count) : source;
+}
+
+static void free_carried(struct tank_carried *carried)
+{
+	free(carried->next.items);
+	free(carried->purged.items);
+	*carried = (struct tank_carried){ 0 };
+}
+
+static int decode_carried(struct tank_bytes progress, struct tank_carried *out,
+			  struct tank_err *err)
+{
+	struct tank_fields fields = tank_fields_of(progress);
+
+	free_carried(out);
+	out->records = tank_fields_take(&fields);
+	for (int number = 0; tank_fields_remain(&fields) && number < TANK_PARTITIONS_MAX; number++)
+		if (tank_offsets_set(&out->next, number, tank_fields_take(&fields), err) ||
+		    tank_offsets_set(&out->purged, number, tank_fields_take(&fields), err))
+			return -1;
+	return 0;
+}
+
+static int commit(struct tank_carrier *carrier, struct tank_err *err)
+{
+	struct tank_buf progress = { 0 };
+	const struct tank_carried *at = &carrier->at;
+
+	tank_state_add(&progress, at->records);
+	for (size_t i = 0; i < at->next.count; i++) {
+		tank_state_add(&progress, at->next.items[i]);
+		tank_state_add(&progress, tank_offsets_at(&at->purged, (int)i));
+	}
+	int rc = progress.failed ? tank_fail_memory(err) :
+				   tank_checkpoint_commit(&carrier->checkpoint,
+							  tank_buf_bytes(&progress), err);
+	tank_buf_free(&progress);
+	return rc;
+}
+
+/* With no progress saved, a fork goes on from there, and a rewrite from wherever the log starts. */
+static int stand_at(struct tank_carrier *carrier, struct tank_bytes progress, struct tank_err *err)
+{
+	const struct tank_offsets *carried = &carrier->branch->line.carried;
+	int rc = decode_carried(progress, &carrier->at, err);
+
+	for (size_t i = 0; rc == 0 && !progress.len && i < carried->count; i++)
+		rc = tank_offsets_set(&carrier->at.next, (int)i, carried->items[i], err);
+	return rc;
+}
+
+static int find_own_records(struct tank_carrier *carrier, struct tank_err *err)
+{
+	const struct tank_checkpoint_record *record = &carrier->checkpoint.record;
+	const struct tank_branch *branch = carrier->branch;
+	struct tank_census census;
+
+	for (int number = 0; number < branch->topic.partitions; number++) {
+		int64_t end = tank_offsets_at(&branch->line.ends, number);
+
+		if ((size_t)number < record->shares.count)
+			end = TANK_MAX(end, record->shares.items[number].end);
+		if (tank_survey_records(&branch->topic, number, end, INT64_MAX, 1, &census, err))
+			return -1;
+		carrier->has_diverged |= census.count > 0;
+	}
+	return 0;
+}
+
+int tank_carrier_open(struct tank_carrier *carrier, struct tank_branch *parent,
+		      struct tank_branch *branch, struct tank_err *err)
+{
+	struct tank_checkpoint_options options = {
+		.name = TANK_CARRIER_CHECKPOINT,
+		.is_remade = true,
+		.writing.keeps_offsets = !kinship_of(branch)->is_renumbered,
+	};
+	const struct tank_format *format = tank_topic_format(&branch->topic, -1);
+	struct tank_checkpoint *checkpoint = &carrier->checkpoint;
+
+	*carrier = (struct tank_carrier){ .parent = parent, .branch = branch };
+	if (format && tank_format_check_producer(format, "--update", err))
+		return -1;
+	if (tank_checkpoint_open(checkpoint, branch->topic.root, branch->topic.name, &options,
+				 err) ||
+	    tank_checkpoint_lock(checkpoint, err))
+		return err->status != TANK_BUSY ?
+			       -1 :
+			       tank_fail_as(err, TANK_BUSY,
+					    "%s: is being updated by another process",
+					    branch->topic.name);
+	return checkpoint->must_remake ? 0 : find_own_records(carrier, err);
+}
+
+void tank_carrier_close(struct tank_carrier *carrier)
+{
+	tank_checkpoint_close(&carrier->checkpoint);
+	free_carried(&carrier->at);
+}
+
+/* One reading of the parent. */
+struct pass {
+	struct tank_carrier *carrier;
+	const struct tank_carried *until; /* where an interrupted window ended, or NULL for all */
+	struct tank_stream stream;
+	struct tank_offsets from;
+	struct tank_err failure;
+};
+
+static void note_failure(void *context, const struct tank_err *err)
+{
+	struct pass *pass = context;
+
+	if (!pass->failure.status)
+		pass->failure = *err;
+}
+
+/* A tombstone that went before it was carried would leave its old value alive in the branch. */
+static int check_purged(struct pass *pass, struct tank_source *source, bool is_new,
+			struct tank_err *err)
+{
+	struct tank_offsets *purged = &pass->carrier->at.purged;
+	int64_t known = tank_offsets_at(purged, source->partition) - 1;
+	int64_t from = is_new ? INT64_MAX : tank_offsets_at(&pass->from, source->partition);
+	struct tank_partition part = tank_partition_of(source->topic, source->partition);
+	int rc = tank_missed_deletion(&part, from, &known, err);
+
+	tank_partition_close(&part);
+	return rc ? -1 : tank_offsets_set(purged, source->partition, known + 1, err);
+}
+
+static int aim(struct pass *pass, struct tank_source *source, struct tank_err *err)
+{
+	struct tank_offsets *next = &pass->carrier->at.next;
+	struct tank_reader *reader = &source->cursor.reader;
+	int number = source->partition;
+	bool is_new = (size_t)number >= pass->from.count || !pass->from.items[number];
+	int64_t synced;
+
+	if (!is_new && tank_cursor_seek(&source->cursor, pass->from.items[number], err))
+		return -1;
+	if (pass->until)
+		reader->stop = TANK_MIN(reader->end, tank_offsets_at(&pass->until->next, number));
+	if (tank_offsets_set(next, number, tank_offsets_at(next, number), err) ||
+	    check_purged(pass, source, is_new, err))
+		return -1;
+	/* Or a power cut could leave the branch with records that its parent never had. */
+	return tank_sync_through(source->topic, number, reader->stop, &synced, err);
+}
+
+static void show_progress(const struct pass *pass)
+{
+	int64_t done = 0, total = 0;
+
+	for (size_t i = 0; i < pass->stream.sources.count; i++) {
+		const struct tank_reader *reader = &pass->stream.sources.items[i]->cursor.reader;
+		int64_t from = TANK_MAX(tank_offsets_at(&pass->from, (int)i), reader->start);
+
+		done += reader->offset - from;
+		total += reader->stop - from;
+	}
+	pass->carrier->on_progress(done, total);
+}
+
+static int carry_records(struct pass *pass, struct tank_err *err)
+{
+	struct tank_carrier *carrier = pass->carrier;
+	struct tank_checkpoint *checkpoint = &carrier->checkpoint;
+	struct tank_run run;
+
+	while (!pass->stream.has_failed && tank_stream_next(&pass->stream, SIZE_MAX, &run)) {
+		int source = run.source->partition;
+
+		for (size_t i = 0; i < run.count; i++)
+			if (tank_checkpoint_add(
+				    checkpoint, &run.records[i],
+				    tank_carrier_route(carrier->branch, &run.records[i], source),
+				    err))
+				return tank_fail_in(err, "%s/%d: offset %" PRId64,
+						    run.source->topic->name, source,
+						    run.records[i].offset);
+		carrier->at.records += (int64_t)run.count;
+		carrier->at.next.items[source] = run.records[run.count - 1].offset + 1;
+		if (pass->until || checkpoint->added_bytes < WINDOW_BYTES)
+			continue;
+		if (commit(carrier, err))
+			return -1;
+		if (tank_stop_signal())
+			return tank_fail(err, EINTR, "%s: update", carrier->branch->topic.name);
+		if (carrier->on_progress)
+			show_progress(pass);
+	}
+	*err = pass->failure;
+	return pass->stream.has_failed ? -1 : 0;
+}
+
+static int read_parent(struct pass *pass, struct tank_err *err)
+{
+	struct tank_carrier *carrier = pass->carrier;
+	const struct tank_topic *parent = &carrier->parent->topic;
+	const struct tank_sources *sources = &pass->stream.sources;
+
+	if (tank_stream_add(&pass->stream, parent->root, parent->name, err))
+		return -1;
+	if (!tank_topic_is_current(parent))
+		return tank_topic_fail_stale(parent, err);
+	if (!kinship_of(carrier->branch)->is_rekeyed &&
+	    (int)sources->count > carrier->branch->topic.partitions)
+		return tank_fail(
+			err, 0,
+			"%s: has grown to %zu partitions; give %s as many with tank-mktopic --grow",
+			parent->name, sources->count, carrier->branch->topic.name);
+	for (size_t i = 0; !pass->stream.has_failed && i < sources->count; i++)
+		if (aim(pass, sources->items[i], err))
+			return -1;
+	if (carry_records(pass, err))
+		return -1;
+	for (size_t i = 0; i < sources->count; i++) {
+		if (check_purged(pass, sources->items[i], false, err))
+			return -1;
+		carrier->at.next.items[i] =
+			TANK_MAX(carrier->at.next.items[i], sources->items[i]->cursor.reader.stop);
+	}
+	return 0;
+}
+
+/* Adds the parent's records up to `until` or its end, and leaves the last window uncommitted. */
+static int carry(struct tank_carrier *carrier, const struct tank_carried *until,
+		 struct tank_err *err)
+{
+	struct tank_selection everything = { .filter = TANK_NO_FILTER };
+	struct pass pass = { .carrier = carrier, .until = until };
+	int rc = 0;
+
+	tank_stream_init(&pass.stream, &(struct tank_stream_options){ .selection = &everything,
+								      .merge = true,
+								      .on_failure = note_failure,
+								      .context = &pass });
+	for (size_t i = 0; rc == 0 && i < carrier->at.next.count; i++)
+		rc = tank_offsets_set(&pass.from, (int)i, carrier->at.next.items[i], err);
+	if (rc == 0)
+		rc = read_parent(&pass, err);
+	tank_stream_close(&pass.stream);
+	free(pass.from.items);
+	return rc;
+}
+
+/* Reading only up to where each window ended gives the same records in the same order. */
+static int remake(struct tank_carrier *carrier, struct tank_err *err)
+{
+	struct tank_checkpoint *checkpoint = &carrier->checkpoint;
+	struct tank_fields trail = tank_fields_of(tank_buf_bytes(&checkpoint->record.earlier));
+	struct tank_carried until = { 0 };
+	int failed = stand_at(carrier, tank_fields_take_bytes(&trail), err);
+
+	while (!failed && checkpoint->must_remake) {
+		struct tank_bytes mark = tank_fields_remain(&trail) ?
+						 tank_fields_take_bytes(&trail) :
+						 tank_checkpoint_progress(checkpoint);
+
+		failed = decode_carried(mark, &until, err) || carry(carrier, &until, err);
+		if (!failed && carrier->at.records != until.records)
+			failed = tank_fail_as(
+				err, TANK_OUT_OF_RANGE,
+				"%s: was compacted or expired where an update was interrupted",
+				carrier->parent->topic.name);
+		failed = failed || tank_checkpoint_commit(checkpoint, mark, err);
+	}
+	free_carried(&until);
+	return failed ? -1 : 0;
+}
+
+static int save_line(struct tank_carrier *carrier, struct tank_err *err)
+{
+	struct tank_branch *branch = carrier->branch;
+	const struct tank_offsets *next = &carrier->at.next;
+
+	for (size_t i = 0; i < next->count; i++)
+		if (tank_offsets_set(&branch->line.carried, (int)i, next->items[i], err))
+			return -1;
+	branch->line.is_tracking = true;
+	return tank_branch_note_ends(branch, err) ?
+		       -1 :
+		       tank_line_save(&branch->topic, &branch->line, err);
+}
+
+int tank_carrier_run(struct tank_carrier *carrier, struct tank_err *err)
+{
+	struct tank_checkpoint *checkpoint = &carrier->checkpoint;
+	const char *name = carrier->branch->topic.name;
+
+	if (carrier->has_diverged)
+		return tank_fail(err, 0, "%s: has records of its own, so it cannot follow %s", name,
+				 carrier->parent->topic.name);
+	if ((checkpoint->must_remake && remake(carrier, err)) ||
+	    stand_at(carrier, tank_checkpoint_progress(checkpoint), err) ||
+	    carry(carrier, NULL, err)) {
+		if (err->status == TANK_OUT_OF_RANGE)
+			tank_err_append(err, "; delete %s, and make it again", name);
+		return -1;
+	}
+	if ((checkpoint->added_bytes && commit(carrier, err)) ||
+	    tank_checkpoint_settle(checkpoint, err))
+		return -1;
+	return save_line(carrier, err);
+}

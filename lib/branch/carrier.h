@@ -1,0 +1,50 @@
+/*
+ * Bringing a branch up to date: the parent's new records are appended to it, merged by time or in
+ * their global order. It is exactly once, through the branch's remade checkpoint `branch`, whose
+ * progress is a count of records and, for each of the parent's partitions, the next offset and the
+ * highest purged tombstone known.
+ */
+#ifndef TANK_BRANCH_CARRIER_H
+#define TANK_BRANCH_CARRIER_H
+
+#include "branch/family.h"
+#include "log/checkpoint.h"
+
+#define TANK_CARRIER_CHECKPOINT "branch"
+
+/* Holds off a line's retention and compaction. Zeroed holds nothing. */
+struct tank_hold {
+	int *items;
+	size_t count, capacity;
+};
+
+/* Waits for a run that is under way. Beyond the descriptor budget, partitions are left free. */
+int tank_hold_take(struct tank_hold *hold, const struct tank_topic *topic, struct tank_err *err);
+void tank_hold_release(struct tank_hold *hold);
+
+struct tank_carried {
+	int64_t records;
+	struct tank_offsets next, purged; /* the second plus one */
+};
+
+/* Zeroed is closed. The caller may set the last two members after opening. */
+struct tank_carrier {
+	struct tank_branch *parent, *branch; /* borrowed */
+	struct tank_checkpoint checkpoint;
+	struct tank_carried at;
+	bool has_diverged; /* it has records of its own, so it can take no more of the parent's */
+	void (*on_progress)(int64_t done, int64_t total);
+};
+
+/* Another update of the same branch is TANK_BUSY. Close it either way. */
+int tank_carrier_open(struct tank_carrier *carrier, struct tank_branch *parent,
+		      struct tank_branch *branch, struct tank_err *err);
+/* Carries all that the parent has now, syncs it, and saves the branch's line. May be repeated. */
+int tank_carrier_run(struct tank_carrier *carrier, struct tank_err *err);
+void tank_carrier_close(struct tank_carrier *carrier);
+
+/* The branch's partition for a record that is in this one of its parent's. */
+int tank_carrier_route(const struct tank_branch *branch, const struct tank_record *record,
+		       int source);
+
+#endif

@@ -1,0 +1,255 @@
+#include "branch/create.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "branch/positions.h"
+#include "branch/share.h"
+#include "branch/survey.h"
+#include "log/admin.h"
+#include "log/appender.h"
+#include "log/config_spell.h"
+#include "log/history.h"
+#include "log/member.h"
+#include "log/order.h"
+
+struct creation {
+	struct tank_branch *parent;
+	const struct tank_branch_plan *plan;
+	struct tank_branch made;
+	struct tank_kinship kinship;
+};
+
+bool tank_branch_plan_rewrites(const struct tank_branch_plan *plan)
+{
+	struct tank_err ignored;
+	enum tank_key key;
+
+	for (size_t i = 0; i < plan->config.count; i++)
+		if (tank_key_find(plan->config.items[i].name, &key, &ignored) == 0 &&
+		    (key == TANK_COMPRESSION || key == TANK_LOG_FORMAT || key == TANK_OFFSET_SCOPE))
+			return true;
+	return plan->partitions > 0;
+}
+
+/* The first record stamped at or after `until`; INT64_MAX with none. */
+static int find_time(const struct tank_topic *topic, int partition, int64_t until, int64_t *out,
+		     struct tank_err *err)
+{
+	struct tank_filter filter = TANK_NO_FILTER;
+	struct tank_cursor cursor;
+
+	filter.since = until;
+
+	int rc = tank_cursor_open(&cursor, topic, partition, filter, err) ?
+			 -1 :
+			 tank_cursor_fill(&cursor, err);
+	*out = rc > 0 ? cursor.records[0].offset : INT64_MAX;
+	tank_cursor_close(&cursor);
+	return rc < 0 ? -1 : 0;
+}
+
+/* Where each of the parent's partitions is cut. */
+static int find_fork(const struct creation *creation, struct tank_offsets *fork,
+		     struct tank_err *err)
+{
+	const struct tank_branch_plan *plan = creation->plan;
+	const struct tank_topic *topic = &creation->parent->topic;
+	bool is_ordered = creation->parent->is_ordered;
+	int64_t limit = INT64_MAX, synced;
+
+	if ((is_ordered && tank_order_find_watermark(topic, &limit, err)) ||
+	    tank_survey_bounds(topic, NULL, fork, err))
+		return -1;
+	if (plan->at > tank_offsets_highest(fork))
+		return tank_fail_as(err, TANK_OUT_OF_RANGE,
+				    "%s: cannot fork at offset %" PRId64
+				    ": the log ends before %" PRId64,
+				    topic->name, plan->at, tank_offsets_highest(fork));
+	if (plan->at >= 0)
+		limit = TANK_MIN(limit, plan->at);
+	for (int number = 0; plan->until < INT64_MAX && number < topic->partitions; number++) {
+		int64_t *lowered = is_ordered ? &limit : &fork->items[number], found;
+
+		if (find_time(topic, number, plan->until, &found, err))
+			return -1;
+		*lowered = TANK_MIN(*lowered, found);
+	}
+	for (int number = 0; number < topic->partitions; number++) {
+		fork->items[number] = TANK_MIN(fork->items[number], limit);
+		/* Or a power cut could leave other records under offsets that both lines claim. */
+		if (tank_sync_through(topic, number, fork->items[number], &synced, err))
+			return -1;
+	}
+	return 0;
+}
+
+static int copy_configs(struct creation *creation, struct tank_err *err)
+{
+	const struct tank_topic *parent = &creation->parent->topic, *made = &creation->made.topic;
+	int failed = tank_share_copy(&parent->dir, &made->dir, TANK_CONFIG_FILE, err);
+
+	for (int number = 0; !failed && number < parent->partitions; number++) {
+		struct tank_partition from = tank_partition_of(parent, number);
+		struct tank_partition to = tank_partition_of(made, number);
+
+		failed = tank_partition_open(&from, err);
+		if (!failed && tank_dir_has(&from.dir, TANK_CONFIG_FILE) &&
+		    creation->plan->partitions)
+			tank_warn("%s/" TANK_CONFIG_FILE
+				  ": is left behind, since the partitions change",
+				  from.dir.path);
+		else if (!failed && tank_dir_has(&from.dir, TANK_CONFIG_FILE))
+			failed = tank_partition_open(&to, err) ||
+				 tank_share_copy(&from.dir, &to.dir, TANK_CONFIG_FILE, err) ||
+				 tank_dir_sync(&to.dir, err);
+		tank_partition_close(&from);
+		tank_partition_close(&to);
+	}
+	return failed ? -1 : 0;
+}
+
+static int share_history(struct creation *creation, struct tank_err *err)
+{
+	struct tank_line *line = &creation->made.line;
+	int rc = find_fork(creation, &line->carried, err);
+
+	for (int number = 0; rc == 0 && number < creation->made.topic.partitions; number++) {
+		struct tank_partition from = tank_partition_of(&creation->parent->topic, number);
+		struct tank_partition to = tank_partition_of(&creation->made.topic, number);
+
+		rc = tank_share_partition(&from, &to, line->carried.items[number], err);
+		tank_partition_close(&from);
+		tank_partition_close(&to);
+	}
+	return rc;
+}
+
+/* A rewrite that keeps the offsets starts where its parent does, so that what expired still shows.
+ */
+static int prepare_rewrite(struct creation *creation, struct tank_err *err)
+{
+	const struct tank_topic *made = &creation->made.topic;
+	struct tank_kinship *kinship = &creation->kinship;
+	struct tank_offsets starts = { 0 };
+	struct tank_config config;
+
+	kinship->is_rekeyed = creation->plan->partitions > 0;
+	kinship->is_renumbered = creation->made.is_ordered != creation->parent->is_ordered ||
+				 (kinship->is_rekeyed && !creation->made.is_ordered);
+	creation->made.line.is_tracking = true;
+	if (tank_topic_config(made, TANK_IGNORE_UNKNOWN, &config, NULL, err))
+		return -1;
+
+	const struct tank_format *format = tank_format_numbered(config.values[TANK_LOG_FORMAT]);
+	if (tank_format_check_producer(format, "a rewrite", err)) {
+		tank_err_append(err, "; add -c log.format=kafka");
+		return -1;
+	}
+	int rc = tank_survey_bounds(&creation->parent->topic, &starts, NULL, err);
+	for (int number = 0; rc == 0 && !kinship->is_renumbered && number < made->partitions;
+	     number++) {
+		struct tank_partition part = tank_partition_of(made, number);
+		int64_t start = kinship->is_rekeyed ? tank_offsets_lowest(&starts) :
+						      tank_offsets_at(&starts, number);
+
+		if (start && (tank_share_begin_at(&part, format, start, err) ||
+			      tank_dir_sync(&part.dir, err)))
+			rc = -1;
+		tank_partition_close(&part);
+	}
+	free(starts.items);
+	return rc;
+}
+
+static int fill(void *context, const struct tank_topic *topic, struct tank_err *err)
+{
+	struct creation *creation = context;
+	const struct tank_branch_plan *plan = creation->plan;
+	struct tank_branch *made = &creation->made;
+	bool rewrites = tank_branch_plan_rewrites(plan);
+	struct tank_config config;
+
+	made->topic = *topic;
+	if (copy_configs(creation, err) ||
+	    tank_config_change_for(&topic->dir, NULL,
+				   rewrites ? NULL :
+					      tank_topic_format(&creation->parent->topic, -1),
+				   &plan->config, err) ||
+	    tank_topic_config(topic, TANK_WARN_UNKNOWN, &config, NULL, err) ||
+	    tank_topic_check_config(&config, err))
+		return -1;
+	made->is_ordered = tank_topic_is_ordered(topic);
+	creation->kinship.is_global = creation->parent->is_ordered;
+	if ((rewrites ? prepare_rewrite(creation, err) : share_history(creation, err)) ||
+	    tank_line_descend(&made->line, &creation->parent->line, &creation->kinship, err) ||
+	    tank_branch_note_ends(made, err) ||
+	    tank_history_ensure(topic, &made->line.history, err) ||
+	    tank_line_save(topic, &made->line, err))
+		return -1;
+	return rewrites ? 0 : tank_positions_bring(creation->parent, made, err);
+}
+
+/* Only a saving: it builds the indexes and the hint, which the first writer would. */
+static void index_partitions(const struct tank_topic *topic)
+{
+	struct tank_config of_topic, config;
+	struct tank_err ignored;
+
+	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &of_topic, NULL, &ignored))
+		return;
+	for (int number = 0; number < topic->partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+		struct tank_appender appender = tank_appender_of(&part, true);
+
+		if (tank_partition_list(&part, &ignored) == 0 && part.segments.count &&
+		    tank_partition_config(&part, &of_topic, TANK_IGNORE_UNKNOWN, &config,
+					  &ignored) == 0 &&
+		    tank_appender_lock(&appender, &config, &ignored) == 0)
+			tank_appender_unlock(&appender);
+		tank_appender_close(&appender);
+		tank_partition_close(&part);
+	}
+}
+
+static int check_name(const struct tank_family *family, const char *name, struct tank_err *err)
+{
+	struct tank_branch current;
+	bool is_taken = tank_branch_open(&current, family->root, family->topic, err) == 0 &&
+			strcmp(current.line.name, name) == 0;
+
+	tank_branch_close(&current);
+	return is_taken ?
+		       tank_fail(err, 0, "%s: '%s' is the name of the line that is the topic now",
+				 family->topic, name) :
+		       0;
+}
+
+int tank_branch_create(const struct tank_family *family, struct tank_branch *parent,
+		       const struct tank_branch_plan *plan, struct tank_err *err)
+{
+	struct creation creation = { .parent = parent,
+				     .plan = plan,
+				     .made.line.created = tank_now() };
+	int partitions = plan->partitions ? plan->partitions : parent->topic.partitions;
+	char dir_name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_topic topic;
+
+	if (tank_family_dir_name(family, plan->name, dir_name, err) ||
+	    check_name(family, plan->name, err) ||
+	    tank_history_ensure(&parent->topic, &parent->line.history, err))
+		return -1;
+	snprintf(creation.made.line.name, sizeof creation.made.line.name, "%s", plan->name);
+
+	int rc = tank_topic_build(family->root, dir_name, partitions, &parent->topic.dir, fill,
+				  &creation, err);
+	tank_line_free(&creation.made.line);
+	if (rc == 0 && tank_topic_open(family->root, dir_name, &topic, err) == 0) {
+		index_partitions(&topic);
+		tank_topic_close(&topic);
+	}
+	return rc;
+}

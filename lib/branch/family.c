@@ -1,0 +1,209 @@
+#include "branch/family.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/lock.h"
+#include "branch/survey.h"
+#include "log/freeze.h"
+#include "log/order.h"
+
+int tank_branch_open(struct tank_branch *branch, const struct tank_dir *root, const char *name,
+		     struct tank_err *err)
+{
+	*branch = (struct tank_branch){ 0 };
+	if (tank_topic_open(root, name, &branch->topic, err))
+		return -1;
+	branch->is_ordered = tank_topic_is_ordered(&branch->topic);
+	return tank_line_load(&branch->topic, &branch->line, err);
+}
+
+void tank_branch_close(struct tank_branch *branch)
+{
+	tank_line_free(&branch->line);
+	tank_topic_close(&branch->topic);
+}
+
+int tank_branch_find_fork(const struct tank_branch *branch, const struct tank_branch *other,
+			  struct tank_kinship *out, struct tank_err *err)
+{
+	int rc = tank_lines_share(&branch->line, &other->line, out, err);
+	const struct tank_offsets *fork = NULL;
+
+	if (rc)
+		return rc < 0 ? -1 : 0;
+	out->fork.count = 0;
+	out->is_global = false;
+	if (tank_branch_tracks(other, branch))
+		fork = &other->line.carried;
+	else if (tank_branch_tracks(branch, other))
+		fork = &branch->line.ends;
+	for (size_t i = 0; rc == 0 && fork && i < fork->count; i++)
+		rc = tank_offsets_set(&out->fork, (int)i, fork->items[i], err);
+	return rc;
+}
+
+int tank_branch_note_ends(struct tank_branch *branch, struct tank_err *err)
+{
+	struct tank_line *line = &branch->line;
+	struct tank_kinship *kinship = &line->ancestors.items[0].kinship;
+	/* Not the parent's ends: past its own, the branch is free to put other records. */
+	const struct tank_offsets *fork = kinship->is_renumbered ? &line->carried : &line->ends;
+
+	if (tank_survey_bounds(&branch->topic, NULL, &line->ends, err))
+		return -1;
+	if (kinship->is_global)
+		return tank_offsets_set(&kinship->fork, 0, tank_offsets_highest(fork), err);
+	for (size_t i = 0; i < fork->count; i++)
+		if (tank_offsets_set(&kinship->fork, (int)i, fork->items[i], err))
+			return -1;
+	return 0;
+}
+
+int tank_family_dir_name(const struct tank_family *family, const char *name,
+			 char out[TANK_TOPIC_NAME_MAX + 1], struct tank_err *err)
+{
+	size_t room =
+		TANK_TOPIC_NAME_MAX - TANK_MIN(strlen(family->topic) + 1, TANK_TOPIC_NAME_MAX);
+
+	if (tank_topic_check_name(name, false, err) ||
+	    snprintf(out, TANK_TOPIC_NAME_MAX + 1, "%s+%s", family->topic, name) >
+		    TANK_TOPIC_NAME_MAX)
+		return tank_fail_as(
+			err, TANK_USAGE,
+			"'%.300s' is not a branch's name: use 1-%zu of A-Z a-z 0-9 . _ -, "
+			"not starting with . or -",
+			name, room);
+	return 0;
+}
+
+struct search {
+	const struct tank_family *family;
+	struct tank_names *found;
+};
+
+static int collect_line(void *context, const char *name, struct tank_err *err)
+{
+	struct search *search = context;
+	size_t len = strlen(search->family->topic);
+
+	if (strncmp(name, search->family->topic, len) != 0 || (name[len] && name[len] != '+') ||
+	    tank_topic_check_name(name, true, err))
+		return 0;
+	return tank_names_add(search->found, name, err);
+}
+
+int tank_family_list(const struct tank_family *family, struct tank_names *out, struct tank_err *err)
+{
+	int rc = tank_dir_list(family->root, collect_line, &(struct search){ family, out }, err);
+
+	tank_names_sort(out);
+	return rc;
+}
+
+int tank_family_rename_old(const struct tank_family *family, const char *dir_name,
+			   struct tank_err *err)
+{
+	const struct tank_dir *root = family->root;
+	char own_name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_line line = { 0 };
+	struct tank_topic old;
+
+	if (tank_topic_open(root, dir_name, &old, err))
+		return -1;
+	/* Under the topic's name, so that the line's is taken from its file. */
+	memcpy(old.name, family->topic, sizeof old.name);
+
+	int rc = tank_line_load(&old, &line, err) ?
+			 -1 :
+			 tank_family_dir_name(family, line.name, own_name, err);
+	if (rc == 0 && strcmp(own_name, dir_name) != 0 &&
+	    renameat2(root->fd, dir_name, root->fd, own_name, RENAME_NOREPLACE))
+		rc = tank_fail(err, errno, "%s: rename to %s", old.dir.path, own_name);
+	/* The name first: without the intent, nothing would say that the other one is wrong. */
+	if (rc == 0 &&
+	    (tank_dir_sync(root, err) || tank_dir_remove(&old.dir, TANK_FREEZE_FILE, err) ||
+	     tank_dir_sync(&old.dir, err)))
+		rc = -1;
+	tank_line_free(&line);
+	tank_topic_close(&old);
+	return rc;
+}
+
+static bool has_intent(const struct tank_family *family, const char *dir_name)
+{
+	char path[TANK_TOPIC_NAME_MAX + sizeof "/" TANK_FREEZE_FILE];
+
+	snprintf(path, sizeof path, "%s/" TANK_FREEZE_FILE, dir_name);
+	return strchr(dir_name, '+') && tank_dir_has(family->root, path);
+}
+
+int tank_family_open(struct tank_family *family, const struct tank_dir *root, const char *name,
+		     struct tank_err *err)
+{
+	struct tank_names names = { 0 };
+
+	family->root = root;
+	if (tank_topic_check_name(name, true, err))
+		return -1;
+	snprintf(family->topic, sizeof family->topic, "%.*s", (int)strcspn(name, "+"), name);
+
+	int rc = tank_family_list(family, &names, err);
+	for (size_t i = 0; rc == 0 && i < names.count; i++) {
+		if (!has_intent(family, names.items[i]))
+			continue;
+		/* A switch that is still running holds this lock until it has done the same. */
+		rc = tank_lock_dir(root, err);
+		if (rc == 0 && has_intent(family, names.items[i]))
+			rc = tank_family_rename_old(family, names.items[i], err);
+		tank_unlock_dir(root);
+	}
+	tank_names_free(&names);
+	return rc;
+}
+
+int tank_family_find(const struct tank_family *family, const char *name, struct tank_branch *out,
+		     struct tank_err *err)
+{
+	char dir_name[TANK_TOPIC_NAME_MAX + 1];
+	size_t len = strlen(family->topic);
+
+	*out = (struct tank_branch){ 0 };
+	/* People paste the directory's name too. */
+	if (strncmp(name, family->topic, len) == 0 && name[len] == '+')
+		name += len + 1;
+	if (tank_family_dir_name(family, name, dir_name, err))
+		return -1;
+	if (tank_dir_has(family->root, dir_name))
+		return tank_branch_open(out, family->root, dir_name, err);
+	if (tank_branch_open(out, family->root, family->topic, err))
+		return -1;
+	if (strcmp(out->line.name, name) == 0)
+		return 0;
+	return tank_fail(err, 0, "%s: has no branch '%s'; 'tank-branch %s' lists them",
+			 family->topic, name, family->topic);
+}
+
+int tank_family_find_parent(const struct tank_family *family, const struct tank_branch *child,
+			    struct tank_branch *out, struct tank_err *err)
+{
+	const struct tank_line *line = &child->line;
+	struct tank_names names = { 0 };
+	bool is_found = false;
+
+	*out = (struct tank_branch){ 0 };
+	if (!line->ancestors.count)
+		return tank_fail(err, 0, "%s: was not made from another line", child->topic.name);
+
+	int rc = tank_family_list(family, &names, err);
+	for (size_t i = 0; rc == 0 && !is_found && i < names.count; i++) {
+		tank_branch_close(out);
+		is_found = tank_branch_open(out, family->root, names.items[i], err) == 0 &&
+			   out->line.history == line->ancestors.items[0].history;
+	}
+	tank_names_free(&names);
+	if (rc || is_found)
+		return rc;
+	return tank_fail(err, 0, "%s: its parent, %s, is gone", child->topic.name, line->parent);
+}

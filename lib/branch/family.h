@@ -1,0 +1,62 @@
+/*
+ * A topic and its branches. The line that is the topic now is in the directory TOPIC, and each
+ * other one in TOPIC+NAME.
+ */
+#ifndef TANK_BRANCH_FAMILY_H
+#define TANK_BRANCH_FAMILY_H
+
+#include "log/line.h"
+
+/* An open line. Zeroed is closed. */
+struct tank_branch {
+	struct tank_topic topic;
+	struct tank_line line;
+	bool is_ordered;
+};
+
+/* `name` is a directory's. After a failure, closing is harmless. */
+int tank_branch_open(struct tank_branch *branch, const struct tank_dir *root, const char *name,
+		     struct tank_err *err);
+void tank_branch_close(struct tank_branch *branch);
+
+/* Whether it was written from that parent's records, and a switch would bring it up to date. */
+static inline bool tank_branch_tracks(const struct tank_branch *branch,
+				      const struct tank_branch *parent)
+{
+	return branch->line.is_tracking &&
+	       branch->line.ancestors.items[0].history == parent->line.history;
+}
+
+/* Up to where, in its own offsets, the other line has its records too. Free out->fork.items. */
+int tank_branch_find_fork(const struct tank_branch *branch, const struct tank_branch *other,
+			  struct tank_kinship *out, struct tank_err *err);
+/* Sets the line's ends, and from them or from `carried` its fork, once it has only its parent's. */
+int tank_branch_note_ends(struct tank_branch *branch, struct tank_err *err);
+
+struct tank_family {
+	const struct tank_dir *root; /* borrowed */
+	char topic[TANK_TOPIC_NAME_MAX + 1];
+};
+
+/* `name` is the topic's or any branch's. Finishes a switch that was interrupted. */
+int tank_family_open(struct tank_family *family, const struct tank_dir *root, const char *name,
+		     struct tank_err *err);
+/* TOPIC+NAME. Refuses a bad name. */
+int tank_family_dir_name(const struct tank_family *family, const char *name,
+			 char out[TANK_TOPIC_NAME_MAX + 1], struct tank_err *err);
+/* Adds the names of the lines' directories, the topic's first. */
+int tank_family_list(const struct tank_family *family, struct tank_names *out,
+		     struct tank_err *err);
+/* Opens the line of that name, which may be the topic itself. */
+int tank_family_find(const struct tank_family *family, const char *name, struct tank_branch *out,
+		     struct tank_err *err);
+/* Opens the line that `child` was made from, under whatever name it has now. */
+int tank_family_find_parent(const struct tank_family *family, const struct tank_branch *child,
+			    struct tank_branch *out, struct tank_err *err);
+
+/* Gives the line in that directory, which a switch has put there, its own name. Needs root's lock.
+ */
+int tank_family_rename_old(const struct tank_family *family, const char *dir_name,
+			   struct tank_err *err);
+
+#endif

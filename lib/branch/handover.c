@@ -1,0 +1,114 @@
+#include "branch/handover.h"
+
+#include <stdlib.h>
+
+#include "branch/carrier.h"
+#include "branch/survey.h"
+
+struct handover {
+	const struct tank_branch *from, *to;
+	bool force, leaves_records;
+	struct tank_kinship shared;
+	struct tank_offsets ends;
+};
+
+static bool is_the_lines_own(const struct tank_slot *slot)
+{
+	return strcmp(slot->name, TANK_CARRIER_CHECKPOINT) == 0;
+}
+
+static int complete(void *context, struct tank_slot *slot, struct tank_checkpoint_record *record,
+		    struct tank_err *err)
+{
+	const struct handover *handover = context;
+	const struct tank_topic *topic = &handover->from->topic;
+	struct tank_checkpoint_options options = { .name = slot->name,
+						   .is_remade = record->is_remade,
+						   .is_locked_already = true };
+	struct tank_checkpoint checkpoint;
+
+	if (!record->is_pending || is_the_lines_own(slot))
+		return 0;
+
+	int failed = tank_checkpoint_open(&checkpoint, topic->root, topic->name, &options, err) ||
+		     tank_checkpoint_lock(&checkpoint, err);
+	/* It is still pending on disk, with none of its records stored. */
+	if (!failed && record->is_remade && !checkpoint.must_remake)
+		failed = tank_checkpoint_record_save(&checkpoint.slot, &checkpoint.record, err);
+	if (!failed && checkpoint.must_remake && !handover->force)
+		failed = tank_fail(
+			err, 0,
+			"%s: the append with id '%s' was interrupted; run it again first, or "
+			"pass --force to forget the id",
+			topic->name, slot->name + strcspn(slot->name, "-") + 1);
+	tank_checkpoint_close(&checkpoint);
+	return failed ? -1 : 0;
+}
+
+int tank_handover_complete(const struct tank_branch *from, bool force, struct tank_err *err)
+{
+	struct handover handover = { .from = from, .force = force };
+
+	return tank_checkpoints_each(&from->topic, complete, &handover, err);
+}
+
+/* An id that went along without its records would make a rerun skip them. */
+static bool has_all_records(const struct handover *handover,
+			    const struct tank_checkpoint_record *record)
+{
+	for (size_t i = 0; handover->leaves_records && i < record->shares.count; i++)
+		if (record->shares.items[i].end > tank_kinship_fork(&handover->shared, (int)i))
+			return false;
+	return !record->is_pending;
+}
+
+/* Its records are all in the new line, somewhere before the ends. Its owner may have steps left. */
+static int rebase(const struct handover *handover, struct tank_checkpoint_record *record,
+		  struct tank_err *err)
+{
+	record->shares.count = record->output.len = 0;
+	record->partitions = handover->to->topic.partitions;
+	record->keyless %= record->partitions;
+	record->producer = tank_checkpoint_new_producer();
+	for (size_t i = 0; record->is_remade && i < handover->ends.count; i++) {
+		struct tank_share *share = tank_checkpoint_share(record, (int)i);
+
+		if (!share)
+			return tank_fail_memory(err);
+		share->end = handover->ends.items[i];
+	}
+	return 0;
+}
+
+static int copy(void *context, struct tank_slot *slot, struct tank_checkpoint_record *record,
+		struct tank_err *err)
+{
+	const struct handover *handover = context;
+	struct tank_slot target;
+
+	if (is_the_lines_own(slot) || (record->is_remade && !has_all_records(handover, record)))
+		return 0;
+
+	int failed = tank_slot_open(&target, &tank_checkpoint_kind, &handover->to->topic,
+				    slot->name, err) ||
+		     tank_slot_lock(&target, 0, 1, 0, err) || rebase(handover, record, err) ||
+		     tank_checkpoint_record_save(&target, record, err);
+	tank_slot_close(&target);
+	return -failed;
+}
+
+int tank_handover_copy(const struct tank_branch *from, const struct tank_branch *to,
+		       bool leaves_records, struct tank_err *err)
+{
+	struct handover handover = { .from = from, .to = to, .leaves_records = leaves_records };
+	int shares = tank_lines_share(&from->line, &to->line, &handover.shared, err);
+
+	if (shares == 0)
+		handover.shared.fork.count = 0;
+
+	int failed = shares < 0 || tank_survey_bounds(&to->topic, NULL, &handover.ends, err) ||
+		     tank_checkpoints_each(&from->topic, copy, &handover, err);
+	free(handover.shared.fork.items);
+	free(handover.ends.items);
+	return -failed;
+}

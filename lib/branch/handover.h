@@ -1,0 +1,17 @@
+/*
+ * Checkpoints at a switch. They go with the topic's name, so that a job which is run again
+ * afterwards still adds only what is missing. The caller holds tank_checkpoints_lock_all on `from`.
+ */
+#ifndef TANK_BRANCH_HANDOVER_H
+#define TANK_BRANCH_HANDOVER_H
+
+#include "branch/family.h"
+
+/* Appends what killed writers had committed. An --id that only its input can complete needs
+ * `force`. */
+int tank_handover_complete(const struct tank_branch *from, bool force, struct tank_err *err);
+/* With `leaves_records`, an id goes only if all its records are below the fork. */
+int tank_handover_copy(const struct tank_branch *from, const struct tank_branch *to,
+		       bool leaves_records, struct tank_err *err);
+
+#endif

@@ -1,0 +1,251 @@
+#include "branch/positions.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "branch/renumber.h"
+#include "branch/survey.h"
+#include "log/missed.h"
+
+struct mapping {
+	const struct tank_branch *from, *to;
+	struct tank_kinship shared;
+	bool keeps_offsets;
+	bool is_rewrite; /* `to` was made by writing the records of `from` anew */
+	struct tank_offsets old_starts, starts, ends;
+};
+
+/* With no position, a group has all of the partition before it. */
+static int64_t offset_of(const struct tank_group *group, int partition)
+{
+	return TANK_MAX(tank_group_position(group, partition).offset, 0);
+}
+
+static int place(const struct mapping *mapping, struct tank_transfer *transfer, int partition,
+		 struct tank_position position, struct tank_err *err)
+{
+	int64_t purged;
+
+	if (tank_missed_purged(&mapping->to->topic, partition, &purged, err))
+		return -1;
+	position.offset = TANK_MIN(position.offset, tank_offsets_at(&mapping->ends, partition));
+	position.purged = TANK_MIN(position.purged, purged);
+	return tank_group_set(&transfer->group, partition, position, err);
+}
+
+static struct tank_position new_position(int64_t offset)
+{
+	return (struct tank_position){ .offset = offset, .purged = -1, .saved_at = tank_now() };
+}
+
+static int count_read(const struct mapping *mapping, const struct tank_group *old, int partition,
+		      int64_t from, int64_t enough, int64_t *total, struct tank_err *err)
+{
+	struct tank_census census = { 0 };
+	int64_t to = offset_of(old, partition);
+
+	if (from < to &&
+	    tank_survey_records(&mapping->from->topic, partition, from, to, enough, &census, err))
+		return -1;
+	*total += census.count;
+	return 0;
+}
+
+/* Partition for partition: an offset below the fork stays as it is. */
+static int map_in_place(const struct mapping *mapping, const struct tank_group *old,
+			struct tank_transfer *transfer, struct tank_err *err)
+{
+	int count = TANK_MIN(mapping->from->topic.partitions, mapping->to->topic.partitions);
+
+	transfer->group.first_partitions = old->first_partitions;
+	for (int number = 0; number < count; number++) {
+		struct tank_position position = tank_group_position(old, number);
+		int64_t own = offset_of(&transfer->group, number);
+		int64_t fork = tank_kinship_fork(&mapping->shared, number);
+		struct tank_census unread = { 0 };
+
+		if (position.offset < 0)
+			continue;
+		if (own > fork && position.offset < fork &&
+		    tank_survey_records(&mapping->from->topic, number, position.offset, fork, 1,
+					&unread, err))
+			return -1;
+		if (own > fork && !unread.count)
+			transfer->resumes_own = true;
+		else if (place(mapping, transfer, number,
+			       position.offset > fork ? new_position(fork) : position, err))
+			return -1;
+	}
+	return 0;
+}
+
+/* One order in other partitions: everything from the earliest unread record on. */
+static int map_globally(const struct mapping *mapping, const struct tank_group *old,
+			struct tank_transfer *transfer, struct tank_err *err)
+{
+	const struct tank_topic *from = &mapping->from->topic;
+	int64_t resume = tank_kinship_fork(&mapping->shared, 0);
+	struct tank_census census;
+
+	for (int number = 0; number < from->partitions; number++) {
+		if (tank_survey_records(from, number, offset_of(old, number), INT64_MAX, 1, &census,
+					err))
+			return -1;
+		resume = TANK_MIN(resume, census.first);
+	}
+	for (int number = 0; number < from->partitions; number++)
+		if (count_read(mapping, old, number, resume, INT64_MAX, &transfer->repeats, err))
+			return -1;
+	for (int number = 0; number < mapping->to->topic.partitions; number++)
+		if (place(mapping, transfer, number, new_position(resume), err))
+			return -1;
+	return 0;
+}
+
+static int map_by_content(const struct mapping *mapping, const struct tank_group *old,
+			  struct tank_transfer *transfer, struct tank_err *err)
+{
+	struct tank_offsets resume = { 0 };
+	int rc = tank_renumber(mapping->from, mapping->to, old, &resume, &transfer->repeats, err);
+
+	for (int number = 0; rc == 0 && number < mapping->to->topic.partitions; number++)
+		rc = place(mapping, transfer, number,
+			   new_position(tank_offsets_at(&resume, number)), err);
+	free(resume.items);
+	return rc;
+}
+
+/* No offset means the same there. It goes on where it once stood in that line, or else starts over.
+ */
+static int map_blindly(const struct mapping *mapping, struct tank_transfer *transfer,
+		       struct tank_err *err)
+{
+	transfer->resumes_own = transfer->group.exists && !transfer->group.is_foreign;
+	transfer->repeats = -1;
+	for (int number = 0; number < mapping->to->topic.partitions; number++)
+		if (tank_group_position(&transfer->group, number).offset < 0 &&
+		    place(mapping, transfer, number,
+			  new_position(tank_offsets_at(&mapping->starts, number)), err))
+			return -1;
+	return 0;
+}
+
+/* A rewrite keeps no trace of these, so the group's next run could not tell of them. */
+static void warn_of_missed(const struct mapping *mapping, const struct tank_group *old)
+{
+	const struct tank_topic *topic = &mapping->from->topic;
+	struct tank_err err;
+
+	for (int number = 0; number < topic->partitions; number++) {
+		struct tank_position position = tank_group_position(old, number);
+		struct tank_partition part = tank_partition_of(topic, number);
+
+		if (position.offset >= 0 &&
+		    TANK_MAX(position.offset, 1) < tank_offsets_at(&mapping->old_starts, number))
+			tank_warn("%s/%d: records expired before group '%s' read them", topic->name,
+				  number, old->slot.name);
+		else if (position.offset >= 0 &&
+			 (tank_missed_deletion(&part, position.offset, &position.purged, &err) ||
+			  tank_missed_repair(&part, &position.offset, INT64_MAX, &err)))
+			tank_warn("%s, for group '%s'", err.msg, old->slot.name);
+		tank_partition_close(&part);
+	}
+}
+
+static int map_group(const struct mapping *mapping, const struct tank_group *old,
+		     struct tank_transfer *transfer, struct tank_err *err)
+{
+	const struct tank_line *line = &mapping->to->line;
+	const struct tank_kinship *kinship =
+		mapping->keeps_offsets ? &mapping->shared :
+		mapping->is_rewrite    ? &line->ancestors.items[0].kinship :
+					 NULL;
+
+	for (int number = 0; kinship && number < mapping->from->topic.partitions; number++)
+		if (count_read(mapping, old, number, tank_kinship_fork(kinship, number), 1,
+			       &transfer->unshared, err))
+			return -1;
+	if (mapping->is_rewrite)
+		warn_of_missed(mapping, old);
+	if (!kinship)
+		return map_blindly(mapping, transfer, err);
+	if (!mapping->keeps_offsets)
+		return map_by_content(mapping, old, transfer, err);
+	return kinship->is_rekeyed ? map_globally(mapping, old, transfer, err) :
+				     map_in_place(mapping, old, transfer, err);
+}
+
+static int plan_group(const struct mapping *mapping, const char *name,
+		      struct tank_transfers *transfers, struct tank_err *err)
+{
+	struct tank_group old;
+	int failed = tank_group_open(&old, &mapping->from->topic, name, err) ||
+		     tank_group_load(&old, err);
+
+	if (!failed && old.exists && !old.is_foreign) {
+		struct tank_transfer *transfer = tank_array_add(transfers);
+
+		failed = (!transfer && tank_fail_memory(err)) ||
+			 tank_group_open(&transfer->group, &mapping->to->topic, name, err) ||
+			 tank_group_load(&transfer->group, err) ||
+			 map_group(mapping, &old, transfer, err);
+		if (transfer)
+			tank_slot_rest(&transfer->group.slot);
+	}
+	tank_group_close(&old);
+	return -failed;
+}
+
+int tank_transfers_plan(struct tank_transfers *transfers, const struct tank_branch *from,
+			const struct tank_branch *to, struct tank_err *err)
+{
+	struct mapping mapping = { .from = from, .to = to };
+	int shares = tank_lines_share(&from->line, &to->line, &mapping.shared, err);
+	struct tank_names names = { 0 };
+	int failed = shares < 0 || tank_group_names(&from->topic, &names, err);
+
+	mapping.keeps_offsets = shares > 0;
+	mapping.is_rewrite = tank_branch_tracks(to, from);
+	if (!failed && names.count)
+		failed = tank_survey_bounds(&from->topic, &mapping.old_starts, NULL, err) ||
+			 tank_survey_bounds(&to->topic, &mapping.starts, &mapping.ends, err);
+	for (size_t i = 0; !failed && i < names.count; i++)
+		failed = plan_group(&mapping, names.items[i], transfers, err);
+	tank_names_free(&names);
+	free(mapping.shared.fork.items);
+	free(mapping.old_starts.items);
+	free(mapping.starts.items);
+	free(mapping.ends.items);
+	return failed ? -1 : 0;
+}
+
+int tank_transfers_save(struct tank_transfers *transfers, struct tank_err *err)
+{
+	for (size_t i = 0; i < transfers->count; i++) {
+		if (tank_group_store(&transfers->items[i].group, err))
+			return -1;
+		tank_slot_rest(&transfers->items[i].group.slot);
+	}
+	return 0;
+}
+
+void tank_transfers_free(struct tank_transfers *transfers)
+{
+	for (size_t i = 0; i < transfers->count; i++)
+		tank_group_close(&transfers->items[i].group);
+	free(transfers->items);
+	*transfers = (struct tank_transfers){ 0 };
+}
+
+int tank_positions_bring(const struct tank_branch *from, const struct tank_branch *to,
+			 struct tank_err *err)
+{
+	struct tank_transfers transfers = { 0 };
+	int lock = tank_groups_lock_all(&to->topic, err);
+	int failed = lock < 0 || tank_transfers_plan(&transfers, from, to, err) ||
+		     tank_transfers_save(&transfers, err);
+
+	tank_transfers_free(&transfers);
+	tank_file_close(&lock);
+	return -failed;
+}

@@ -1,0 +1,33 @@
+/* Moving consumer groups from one line to another, so that none of them loses a record. */
+#ifndef TANK_BRANCH_POSITIONS_H
+#define TANK_BRANCH_POSITIONS_H
+
+#include "branch/family.h"
+#include "log/group.h"
+
+/* One group's positions in the line that it is going to. */
+struct tank_transfer {
+	struct tank_group group;
+	int64_t unshared; /* records that it has read and that line lacks; a lower bound */
+	int64_t repeats;  /* records that it will be given again; -1 when that is not known */
+	bool resumes_own; /* it goes back to where it had come in that line itself */
+};
+
+/* Zeroed is none. */
+struct tank_transfers {
+	struct tank_transfer *items;
+	size_t count, capacity;
+};
+
+/* Works out where each group of `from` belongs in `to`, and changes nothing. Free it either way. */
+int tank_transfers_plan(struct tank_transfers *transfers, const struct tank_branch *from,
+			const struct tank_branch *to, struct tank_err *err);
+/* Nothing else may be using the groups of that line. */
+int tank_transfers_save(struct tank_transfers *transfers, struct tank_err *err);
+void tank_transfers_free(struct tank_transfers *transfers);
+
+/* All three, for a new branch. */
+int tank_positions_bring(const struct tank_branch *from, const struct tank_branch *to,
+			 struct tank_err *err);
+
+#endif

@@ -1,0 +1,283 @@
+#include "branch/share.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "log/appender.h"
+#include "log/cleaner.h"
+#include "log/lost.h"
+#include "log/maintenance.h"
+#include "log/reader.h"
+
+/* An active segment larger than this is closed, so that it can be linked and not copied. */
+#define WORTH_A_ROLL ((int64_t)(8 * TANK_MIB))
+#define WRITE_BYTES (1 * TANK_MIB)
+
+/* A segment's age is the time of its last change, so a copy keeps that. */
+static int finish_file(int fd, const struct stat *original, const struct tank_dir *dir,
+		       const char *name, struct tank_err *err)
+{
+	const struct timespec times[] = { original->st_atim, original->st_mtim };
+
+	if (futimens(fd, times) || fsync(fd))
+		return tank_fail(err, errno, "%s/%s: sync", dir->path, name);
+	return 0;
+}
+
+int tank_share_copy(const struct tank_dir *from, const struct tank_dir *to, const char *name,
+		    struct tank_err *err)
+{
+	int in = tank_file_open(from, name, TANK_READ, err);
+	struct stat st;
+
+	if (in < 0)
+		return err->code == ENOENT ? 0 : -1;
+
+	int rc = -1, out = tank_dir_create(to, name, err);
+	if (out >= 0 && (fstat(in, &st) || tank_file_copy(in, 0, out, 0, st.st_size)))
+		tank_fail(err, errno, "%s/%s: copy", from->path, name);
+	else if (out >= 0)
+		rc = finish_file(out, &st, to, name, err);
+	tank_file_close(&out);
+	close(in);
+	return rc;
+}
+
+static int link_or_copy(const struct tank_dir *from, const struct tank_dir *to, const char *name,
+			struct tank_err *err)
+{
+	if (linkat(from->fd, name, to->fd, name, AT_SYMLINK_FOLLOW) == 0 || errno == ENOENT)
+		return 0;
+	tank_explain("%s/%s: cannot be linked (%s), so it is copied", from->path, name,
+		     strerror(errno));
+	return tank_share_copy(from, to, name, err);
+}
+
+static int link_segment(const struct tank_partition *from, const struct tank_partition *to,
+			const struct tank_segment *segment, struct tank_err *err)
+{
+	char name[TANK_FILE_NAME_SIZE];
+
+	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+		if (!from->format->indexes[kind].entry_size)
+			continue;
+		from->format->indexes[kind].name(segment->base, name);
+		if (link_or_copy(&from->dir, &to->dir, name, err))
+			return -1;
+	}
+	if (link_or_copy(&from->dir, &to->dir, segment->name, err))
+		return -1;
+	/* A broker takes no lock of ours. */
+	if (!tank_dir_has(&to->dir, segment->name))
+		return tank_fail(err, ENOENT, "%s/%s: link", from->dir.path, segment->name);
+	return 0;
+}
+
+int tank_share_begin_at(struct tank_partition *to, const struct tank_format *format, int64_t start,
+			struct tank_err *err)
+{
+	struct tank_segment segment;
+
+	format->name_segment(start, &segment);
+
+	int fd = tank_partition_open(to, err) ? -1 : tank_dir_create(&to->dir, segment.name, err);
+	if (fd < 0)
+		return -1;
+	close(fd);
+	return 0;
+}
+
+/* Adds the part of the batch that lies below the fork. */
+static int cut_batch(const struct tank_format *format, const struct tank_batch *batch, int64_t due,
+		     int64_t fork, struct tank_buf *out, struct tank_err *err)
+{
+	struct tank_decoder decoder = { 0 };
+	struct tank_buf scratch = { 0 };
+	struct tank_builder builder;
+	struct tank_record *records;
+	int rc = tank_decoder_open(&decoder, format, batch, err);
+
+	if (rc == 0) {
+		tank_builder_begin(&builder, format, out, due);
+		builder.codec = batch->codec;
+		for (size_t count; (count = tank_decoder_next(&decoder, &records));)
+			for (size_t i = 0; i < count && records[i].offset < fork; i++)
+				tank_builder_add(&builder, &records[i], records[i].offset);
+		builder.last = fork - 1;
+		rc = tank_builder_seal(&builder, &scratch, err);
+	}
+	tank_buf_free(&scratch);
+	tank_decoder_free(&decoder);
+	return rc;
+}
+
+static int copy_batches(struct tank_reader *reader, int fd, const char *path, struct tank_err *err)
+{
+	int64_t position = 0, due = reader->offset;
+	struct tank_buf out = { 0 };
+	struct tank_batch batch;
+	int rc = 1;
+
+	while (rc > 0) {
+		rc = tank_reader_next(reader, &batch, err);
+		if (rc > 0 && batch.last < reader->stop)
+			tank_buf_add(&out, batch.data, batch.size);
+		else if (rc > 0 &&
+			 cut_batch(reader->part.format, &batch, due, reader->stop, &out, err))
+			rc = tank_reader_place_failure(reader, &batch, err);
+		due = reader->offset;
+		if (rc < 0 || (rc > 0 && out.len < WRITE_BYTES))
+			continue;
+		if (out.failed)
+			rc = tank_fail_memory(err);
+		else if (tank_pwrite_full(fd, out.data, out.len, position) != out.len)
+			rc = tank_fail(err, errno, "%s: write", path);
+		position += (int64_t)out.len;
+		out.len = 0;
+	}
+	tank_buf_free(&out);
+	return rc;
+}
+
+/* The copy is the branch's active segment. */
+static int copy_below_fork(const struct tank_partition *from, const struct tank_partition *to,
+			   const struct tank_segment *segment, int64_t fork, struct tank_err *err)
+{
+	struct tank_segment active;
+	struct tank_reader reader;
+	struct stat st;
+
+	if (fstatat(from->dir.fd, segment->name, &st, 0))
+		return tank_fail(err, errno, "%s/%s: stat", from->dir.path, segment->name);
+	from->format->name_segment(segment->base, &active);
+
+	int fd = -1, failed = tank_reader_open(&reader, from->topic, from->number, err) ||
+			      tank_reader_seek(&reader, segment->base, err) ||
+			      (fd = tank_dir_create(&to->dir, active.name, err)) < 0;
+	reader.stop = fork;
+	failed = failed || copy_batches(&reader, fd, to->dir.path, err) ||
+		 finish_file(fd, &st, &to->dir, active.name, err);
+	tank_file_close(&fd);
+	tank_reader_close(&reader);
+	return -failed;
+}
+
+static int share_segments(const struct tank_partition *from, struct tank_partition *to,
+			  int64_t fork, struct tank_err *err)
+{
+	const struct tank_segment *segments = from->segments.items;
+	size_t count = from->segments.count;
+	bool may_be_empty = !from->format->upkeep.forbids_empty;
+
+	for (size_t i = 0; i < count && segments[i].base < fork; i++) {
+		int64_t next = i + 1 < count ? segments[i + 1].base : INT64_MAX;
+
+		if (segments[i].standing != TANK_SETTLED)
+			return tank_fail(
+				err, 0,
+				"%s: a broker's compaction is not finished; run tank-compact first",
+				from->dir.path);
+		if (next > fork || (next == fork && !may_be_empty))
+			return copy_below_fork(from, to, &segments[i], fork, err);
+		if (link_segment(from, to, &segments[i], err))
+			return -1;
+	}
+	return tank_share_begin_at(to, from->format, fork, err);
+}
+
+/* Only a saving: where it fails, the segment is copied. */
+static void roll_if_large(struct tank_partition *part, int64_t fork)
+{
+	struct tank_appender appender = tank_appender_of(part, true);
+	const struct tank_end *end = &appender.active.hint.end;
+	struct tank_config of_topic, config;
+	struct tank_err ignored;
+	struct tank_hint hint;
+
+	if (tank_hint_load(part, &hint) && hint.end.at.offset == fork &&
+	    hint.end.at.position >= WORTH_A_ROLL && !part->format->upkeep.forbids_empty &&
+	    tank_topic_config(part->topic, TANK_IGNORE_UNKNOWN, &of_topic, NULL, &ignored) == 0 &&
+	    tank_partition_config(part, &of_topic, TANK_IGNORE_UNKNOWN, &config, &ignored) == 0 &&
+	    tank_appender_lock(&appender, &config, &ignored) == 0) {
+		if (end->at.offset == fork)
+			tank_appender_roll(&appender, &ignored);
+		tank_appender_unlock(&appender);
+	}
+	tank_appender_close(&appender);
+}
+
+static int check_fork(struct tank_partition *part, int64_t fork, struct tank_err *err)
+{
+	const char *topic = part->topic->name;
+	int64_t start = part->segments.items[0].base;
+	struct tank_cleaner cleaner;
+	int rc = tank_cleaner_load(part, &cleaner, err);
+
+	if (rc == 0 && fork < start)
+		rc = tank_fail_as(err, TANK_OUT_OF_RANGE,
+				  "%s/%d: cannot fork at offset %" PRId64
+				  ": the log here starts at %" PRId64,
+				  topic, part->number, fork, start);
+	else if (rc == 0 && cleaner.is_unfinished)
+		rc = tank_fail(err, 0,
+			       "%s/%d: a compaction was interrupted; run tank-compact first", topic,
+			       part->number);
+	else if (rc == 0 && fork < cleaner.clean)
+		rc = tank_fail_as(err, TANK_OUT_OF_RANGE,
+				  "%s/%d: cannot fork at offset %" PRId64
+				  ": compaction has passed %" PRId64
+				  ", and may have dropped values that were the newest at the fork",
+				  topic, part->number, fork, cleaner.clean);
+	tank_cleaner_free(&cleaner);
+	return rc;
+}
+
+static int copy_losses(struct tank_partition *from, struct tank_partition *to, int64_t fork,
+		       struct tank_err *err)
+{
+	struct tank_losses losses = { 0 };
+	int rc = tank_lost_load(from, &losses, err);
+
+	while (losses.count && losses.items[losses.count - 1].first >= fork)
+		losses.count--;
+	if (rc == 0 && losses.count) {
+		struct tank_lost *last = &losses.items[losses.count - 1];
+
+		last->next = TANK_MIN(last->next, fork);
+		rc = tank_lost_add(to, &losses, err);
+	}
+	free(losses.items);
+	return rc;
+}
+
+static int share_locked(struct tank_partition *from, struct tank_partition *to, int64_t fork,
+			struct tank_err *err)
+{
+	if (tank_partition_list(from, err))
+		return -1;
+	if (!from->segments.count)
+		return 0;
+	if (check_fork(from, fork, err))
+		return -1;
+	roll_if_large(from, fork);
+	if (tank_partition_list(from, err) || share_segments(from, to, fork, err) ||
+	    tank_share_copy(&from->dir, &to->dir, TANK_CLEANER_FILE, err))
+		return -1;
+	/* It tells readers that the gaps between a broker's segments are not damage. */
+	if (tank_share_copy(&from->dir, &to->dir, "leader-epoch-checkpoint", err))
+		return -1;
+	return copy_losses(from, to, fork, err);
+}
+
+int tank_share_partition(struct tank_partition *from, struct tank_partition *to, int64_t fork,
+			 struct tank_err *err)
+{
+	int lock = tank_partition_open(to, err) ? -1 : tank_maintenance_lock(from, true, err);
+	int rc = lock < 0 ? -1 : share_locked(from, to, fork, err);
+
+	tank_file_close(&lock);
+	return rc ? -1 : tank_dir_sync(&to->dir, err);
+}

@@ -1,0 +1,27 @@
+/* Questions about a line's offsets and records. They only read. */
+#ifndef TANK_BRANCH_SURVEY_H
+#define TANK_BRANCH_SURVEY_H
+
+#include "log/line.h"
+
+/* Each partition's first offset, and the one after its last. Either may be NULL. */
+int tank_survey_bounds(const struct tank_topic *topic, struct tank_offsets *starts,
+		       struct tank_offsets *ends, struct tank_err *err);
+
+/* Of the records that a partition has from offset `from` up to `to`. */
+struct tank_census {
+	int64_t count;
+	int64_t first; /* INT64_MAX with none */
+};
+
+/* Stops counting once it has `enough`. */
+int tank_survey_records(const struct tank_topic *topic, int partition, int64_t from, int64_t to,
+			int64_t enough, struct tank_census *out, struct tank_err *err);
+/* The same for all that lies past the fork, in all partitions. */
+int tank_survey_past_fork(const struct tank_topic *topic, const struct tank_kinship *kinship,
+			  int64_t enough, int64_t *count, struct tank_err *err);
+
+int64_t tank_offsets_highest(const struct tank_offsets *offsets);
+int64_t tank_offsets_lowest(const struct tank_offsets *offsets);
+
+#endif

@@ -1,0 +1,243 @@
+#include "branch/switch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/stop.h"
+#include "branch/handover.h"
+#include "branch/survey.h"
+#include "log/freeze.h"
+#include "log/hint.h"
+
+/* A short run from cron is waited for. */
+#define LOCK_PATIENCE_MS 1000
+#define SYNC_PATIENCE_MS 1000
+#define NAP_MS 5
+#define RECEIPT_MS 50
+/* Counting what is left behind stops here, so that it holds up no writer for long. */
+#define COUNTED_MAX 1000000
+
+typedef int locker(const struct tank_topic *topic, struct tank_err *err);
+
+static int keep_lock(struct tank_switch *job, int fd, struct tank_err *err)
+{
+	int *slot = fd < 0 ? NULL : tank_array_add(&job->locks);
+
+	if (slot) {
+		*slot = fd;
+		return 0;
+	}
+	if (fd >= 0) {
+		close(fd);
+		tank_fail_memory(err);
+	}
+	return -1;
+}
+
+static int lock_soon(struct tank_switch *job, locker *lock, const struct tank_topic *topic,
+		     const char *user, struct tank_err *err)
+{
+	int64_t deadline = tank_monotonic_ms() + LOCK_PATIENCE_MS;
+	int fd;
+
+	while ((fd = lock(topic, err)) < 0 && err->status == TANK_BUSY) {
+		if (tank_monotonic_ms() >= deadline || tank_stop_signal())
+			return tank_fail_as(err, TANK_BUSY,
+					    "%s: %s is running; switch once it has ended",
+					    topic->name, user);
+		tank_stop_poll(NULL, 0, NAP_MS);
+	}
+	return keep_lock(job, fd, err);
+}
+
+static int check_current(const struct tank_switch *job, struct tank_err *err)
+{
+	if (!tank_topic_is_current(&job->from->topic))
+		return tank_topic_fail_stale(&job->from->topic, err);
+	return tank_topic_is_current(&job->to->topic) ? 0 :
+							tank_topic_fail_stale(&job->to->topic, err);
+}
+
+static int lock_out_others(struct tank_switch *job, struct tank_err *err)
+{
+	const struct tank_topic *from = &job->from->topic, *to = &job->to->topic;
+
+	if (lock_soon(job, tank_groups_lock_all, from, "a group", err) ||
+	    lock_soon(job, tank_groups_lock_all, to, "a group", err) ||
+	    lock_soon(job, tank_checkpoints_lock_all, from, "an append with --id or --resume", err))
+		return -1;
+	return check_current(job, err);
+}
+
+static int count_left_behind(struct tank_switch *job, struct tank_err *err)
+{
+	struct tank_kinship kinship;
+	int failed = tank_branch_find_fork(job->from, job->to, &kinship, err) ||
+		     tank_survey_past_fork(&job->from->topic, &kinship, COUNTED_MAX,
+					   &job->left_behind, err);
+
+	free(kinship.fork.items);
+	return -failed;
+}
+
+static int refuse_loss(const struct tank_switch *job, struct tank_err *err)
+{
+	const char *lead = "; ";
+
+	if (job->force || !job->left_behind)
+		return 0;
+	tank_fail(err, 0, "%s: has %s%" PRId64 " record%s past the fork that %s lacks",
+		  job->from->topic.name, job->left_behind < COUNTED_MAX ? "" : "at least ",
+		  job->left_behind, job->left_behind == 1 ? "" : "s", job->to->line.name);
+	for (size_t i = 0, named = 0; i < job->transfers.count && named < 5; i++) {
+		const struct tank_transfer *transfer = &job->transfers.items[i];
+
+		if (transfer->unshared)
+			tank_err_append(err, "%sgroup '%.60s' has read past the fork",
+					named++ ? ", " : lead, transfer->group.slot.name);
+	}
+	tank_err_append(err, "; --force leaves them in %s+%s", job->family->topic,
+			job->from->line.name);
+	return -1;
+}
+
+static bool is_synced(const struct tank_topic *topic, int number)
+{
+	struct tank_partition part = tank_partition_of(topic, number);
+	struct tank_err ignored;
+	struct tank_hint hint;
+	bool is_behind = tank_partition_open(&part, &ignored) == 0 &&
+			 tank_hint_load(&part, &hint) && hint.mark.at.offset < hint.end.at.offset;
+
+	tank_partition_close(&part);
+	return !is_behind;
+}
+
+/* What stays behind is to be acknowledged before the switch, so its writers get time to sync it. */
+static void await_receipts(const struct tank_topic *topic)
+{
+	int64_t deadline = tank_monotonic_ms() + SYNC_PATIENCE_MS;
+
+	for (int number = 0; number < topic->partitions; number++)
+		while (!is_synced(topic, number) && tank_monotonic_ms() < deadline)
+			usleep(NAP_MS * 1000);
+	usleep(RECEIPT_MS * 1000);
+}
+
+static int exchange_locked(struct tank_switch *job, bool *is_done, struct tank_err *err)
+{
+	const struct tank_dir *root = job->family->root;
+	const char *topic = job->from->topic.name, *branch = job->to->topic.name;
+	char old_name[TANK_TOPIC_NAME_MAX + 1];
+
+	if (check_current(job, err) ||
+	    tank_family_dir_name(job->family, job->from->line.name, old_name, err))
+		return -1;
+	if (tank_dir_has(root, old_name))
+		return tank_fail(err, EEXIST, "%s: the old line's name", old_name);
+	if (renameat2(root->fd, topic, root->fd, branch, RENAME_EXCHANGE))
+		return tank_fail(err, errno, "%s: exchange with %s", job->from->topic.dir.path,
+				 branch);
+	*is_done = true;
+	return tank_family_rename_old(job->family, branch, err);
+}
+
+static int switch_frozen(struct tank_switch *job, bool *is_done, struct tank_err *err)
+{
+	if ((job->catches_up && tank_carrier_run(&job->carrier, err)) ||
+	    count_left_behind(job, err) || refuse_loss(job, err))
+		return -1;
+	if (job->left_behind)
+		await_receipts(&job->from->topic);
+	if (tank_transfers_save(&job->transfers, err) ||
+	    tank_handover_copy(job->from, job->to, job->left_behind > 0, err))
+		return -1;
+	/* In the topic's directory, only its file will have the line's name. */
+	if (!job->catches_up && tank_line_save(&job->to->topic, &job->to->line, err))
+		return -1;
+	return exchange_locked(job, is_done, err);
+}
+
+static int freeze_and_switch(struct tank_switch *job, struct tank_err *err)
+{
+	const struct tank_dir *root = job->family->root;
+	struct tank_topic *from = &job->from->topic;
+	struct tank_err ignored;
+	bool is_done = false;
+
+	/* Before the freeze: it may take long, while a branch is being made. */
+	if (tank_lock_dir(root, err))
+		return -1;
+
+	int frozen = check_current(job, err) ? -1 : tank_freeze(from, err);
+	int rc = frozen < 0 ? -1 : switch_frozen(job, &is_done, err);
+	if (frozen >= 0 && !is_done)
+		tank_dir_remove(&from->dir, TANK_FREEZE_FILE, &ignored);
+	if (rc && is_done)
+		tank_err_append(err, "; the switch is made, and 'tank-branch %s' finishes it",
+				from->name);
+	tank_file_close(&frozen);
+	tank_unlock_dir(root);
+	return rc;
+}
+
+static int refuse_bucket(const struct tank_topic *topic, struct tank_err *err)
+{
+	struct tank_config config;
+
+	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &config, NULL, err))
+		return -1;
+	return config.values[TANK_REMOTE_URL] ?
+		       tank_fail(err, 0, "%s: a topic in a bucket cannot be switched",
+				 topic->name) :
+		       0;
+}
+
+static int prepare(struct tank_switch *job, struct tank_err *err)
+{
+	if (refuse_bucket(&job->from->topic, err) ||
+	    tank_hold_take(&job->hold, &job->from->topic, err))
+		return -1;
+	if (tank_branch_tracks(job->to, job->from)) {
+		if (tank_carrier_open(&job->carrier, job->from, job->to, err))
+			return -1;
+		job->carrier.on_progress = job->on_progress;
+		job->catches_up = !job->carrier.has_diverged;
+	}
+	/* The bulk first, while groups may still run; then what they may have read meanwhile. */
+	if ((job->catches_up && tank_carrier_run(&job->carrier, err)) ||
+	    lock_out_others(job, err) || tank_handover_complete(job->from, job->force, err))
+		return -1;
+	return job->catches_up ? tank_carrier_run(&job->carrier, err) : 0;
+}
+
+int tank_switch_run(struct tank_switch *job, struct tank_err *err)
+{
+	if (!job->is_dry_run && prepare(job, err))
+		return -1;
+	if (tank_transfers_plan(&job->transfers, job->from, job->to, err))
+		return -1;
+	/* A refusal that is known already need not stop the writers. */
+	if (!job->catches_up && count_left_behind(job, err))
+		return -1;
+	if (job->is_dry_run)
+		return 0;
+	if (tank_stop_signal())
+		return tank_fail(err, EINTR, "%s: switch", job->from->topic.name);
+	return refuse_loss(job, err) ? -1 : freeze_and_switch(job, err);
+}
+
+void tank_switch_close(struct tank_switch *job)
+{
+	tank_carrier_close(&job->carrier);
+	tank_transfers_free(&job->transfers);
+	for (size_t i = 0; i < job->locks.count; i++)
+		close(job->locks.items[i]);
+	free(job->locks.items);
+	tank_hold_release(&job->hold);
+}

@@ -1,0 +1,39 @@
+/*
+ * Making a branch the topic, beside running writers:
+ *
+ *   1. hold off maintenance, groups and exactly-once writers;
+ *   2. bring the branch nearly up to date, and work out where the groups belong in it;
+ *   3. freeze the writers, and carry the last records;
+ *   4. give the branch the groups and checkpoints;
+ *   5. exchange the two directories, which is the commit point;
+ *   6. give the old line its own name.
+ *
+ * A crash before 5 leaves the topic as it was. After it, tank_family_open does 6.
+ */
+#ifndef TANK_BRANCH_SWITCH_H
+#define TANK_BRANCH_SWITCH_H
+
+#include "branch/carrier.h"
+#include "branch/positions.h"
+
+/* The caller sets the first group. Close it whatever the outcome. */
+struct tank_switch {
+	const struct tank_family *family;
+	struct tank_branch *from, *to;
+	bool force, is_dry_run;
+	void (*on_progress)(int64_t done, int64_t total);
+
+	/* What came of it, or would. */
+	int64_t left_behind; /* records that only the old line has; a lower bound */
+	struct tank_transfers transfers;
+
+	struct tank_hold hold;
+	struct tank_carrier carrier;
+	bool catches_up;
+	TANK_ARRAY(int) locks;
+};
+
+int tank_switch_run(struct tank_switch *job, struct tank_err *err);
+void tank_switch_close(struct tank_switch *job);
+
+#endif

@@ -1,0 +1,66 @@
+#include "log/freeze.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/lock.h"
+#include "log/order.h"
+#include "log/partition.h"
+
+static int await_writers(struct tank_topic *topic, struct tank_err *err)
+{
+	int rc = 0, fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_WRITE, err);
+
+	if (fd >= 0 || err->code != ENOENT)
+		rc = fd < 0 ? -1 : tank_lock_bytes(fd, 0, 1, true, topic->dir.path, err);
+	tank_file_close(&fd);
+	tank_topic_notice_growth(topic);
+	for (int number = 0; rc == 0 && number < topic->partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+
+		rc = tank_partition_open(&part, err) ? -1 : tank_lock_dir(&part.dir, err);
+		tank_partition_close(&part);
+	}
+	return rc;
+}
+
+int tank_freeze(struct tank_topic *topic, struct tank_err *err)
+{
+	int fd = tank_file_open(&topic->dir, TANK_FREEZE_FILE, TANK_CREATE, err);
+
+	/* An exchange that outlived this file in a power cut would leave the old line misnamed. */
+	if (fd >= 0 &&
+	    (tank_dir_sync(&topic->dir, err) ||
+	     tank_lock_bytes(fd, 0, 1, true, topic->dir.path, err) || await_writers(topic, err)))
+		tank_file_close(&fd);
+	return fd;
+}
+
+/* The file first: once it is gone, the switch is over, and the name shows that. */
+int tank_freeze_check(const struct tank_topic *topic, struct tank_err *err)
+{
+	int fd = tank_dir_has(&topic->dir, TANK_FREEZE_FILE) ?
+			 tank_file_open(&topic->dir, TANK_FREEZE_FILE, TANK_READ, err) :
+			 -1;
+	bool is_there = fd >= 0, is_frozen = is_there && tank_bytes_are_locked(fd, 0, 1);
+	int name_len = (int)strcspn(topic->name, "+");
+
+	tank_file_close(&fd);
+	if (is_frozen || !tank_topic_is_current(topic))
+		return tank_topic_fail_stale(topic, err);
+	if (is_there && topic->name[name_len])
+		return tank_fail(err, 0,
+				 "%s: a switch was interrupted; 'tank-branch %.*s' finishes it",
+				 topic->name, name_len, topic->name);
+	return 0;
+}
+
+void tank_freeze_await(const struct tank_topic *topic)
+{
+	struct tank_err ignored;
+	int fd = tank_file_open(&topic->dir, TANK_FREEZE_FILE, TANK_READ, &ignored);
+
+	if (fd >= 0)
+		tank_lock_range(fd, 0, 1, TANK_LOCK_WAIT | TANK_LOCK_SHARED, topic->name, &ignored);
+	tank_file_close(&fd);
+}

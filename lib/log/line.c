@@ -1,0 +1,206 @@
+#include "log/line.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/state.h"
+#include "log/history.h"
+
+static const struct tank_state_kind kind = { "TKBR", 1 };
+
+int tank_offsets_set(struct tank_offsets *offsets, int partition, int64_t offset,
+		     struct tank_err *err)
+{
+	while (offsets->count <= (size_t)partition)
+		if (!tank_array_add(offsets))
+			return tank_fail_memory(err);
+	offsets->items[partition] = offset;
+	return 0;
+}
+
+void tank_line_free(struct tank_line *line)
+{
+	for (size_t i = 0; i < line->ancestors.count; i++)
+		free(line->ancestors.items[i].kinship.fork.items);
+	free(line->ancestors.items);
+	free(line->carried.items);
+	free(line->ends.items);
+	*line = (struct tank_line){ 0 };
+}
+
+static void take_name(struct tank_fields *fields, char out[TANK_TOPIC_NAME_MAX + 1])
+{
+	struct tank_bytes name = tank_fields_take_bytes(fields);
+	struct tank_err ignored;
+
+	snprintf(out, TANK_TOPIC_NAME_MAX + 1, "%.*s", (int)TANK_MIN(name.len, TANK_TOPIC_NAME_MAX),
+		 (const char *)name.data);
+	/* It becomes part of a path. */
+	fields->overrun |= tank_topic_check_name(out, false, &ignored) != 0;
+}
+
+static int take_offsets(struct tank_fields *fields, struct tank_offsets *out, struct tank_err *err)
+{
+	int64_t count = tank_fields_take(fields);
+
+	fields->overrun |= count < 0 || count > TANK_PARTITIONS_MAX;
+	for (int i = 0; !fields->overrun && i < count; i++) {
+		if (tank_offsets_set(out, i, tank_fields_take(fields), err))
+			return -1;
+		fields->overrun |= out->items[i] < 0;
+	}
+	return 0;
+}
+
+static int decode(const struct tank_topic *topic, struct tank_fields *fields,
+		  struct tank_line *line, struct tank_err *err)
+{
+	take_name(fields, line->name);
+	take_name(fields, line->parent);
+	line->created = tank_fields_take(fields);
+	line->is_tracking = tank_fields_take(fields);
+	if (take_offsets(fields, &line->carried, err) || take_offsets(fields, &line->ends, err))
+		return -1;
+	while (tank_fields_remain(fields)) {
+		struct tank_ancestor *ancestor = tank_array_add(&line->ancestors);
+
+		if (!ancestor)
+			return tank_fail_memory(err);
+		ancestor->history = tank_fields_take(fields);
+		ancestor->kinship.is_renumbered = tank_fields_take(fields);
+		ancestor->kinship.is_rekeyed = tank_fields_take(fields);
+		ancestor->kinship.is_global = tank_fields_take(fields);
+		if (take_offsets(fields, &ancestor->kinship.fork, err))
+			return -1;
+	}
+	fields->overrun |= line->is_tracking && !line->ancestors.count;
+	return fields->overrun ? tank_state_fail_damaged(&topic->dir, TANK_LINE_FILE, err) : 0;
+}
+
+int tank_line_load(const struct tank_topic *topic, struct tank_line *out, struct tank_err *err)
+{
+	const char *plus = strchr(topic->name, '+');
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int rc = tank_state_load(&topic->dir, TANK_LINE_FILE, &kind, &buf, &fields, err);
+
+	*out = (struct tank_line){ .name = TANK_FIRST_LINE };
+	if (rc > 0)
+		rc = decode(topic, &fields, out, err);
+	if (plus)
+		snprintf(out->name, sizeof out->name, "%s", plus + 1);
+	tank_buf_free(&buf);
+	return rc ? -1 : tank_history_load(topic, &out->history, err);
+}
+
+static void add_offsets(struct tank_buf *buf, const struct tank_offsets *offsets)
+{
+	tank_state_add(buf, (int64_t)offsets->count);
+	for (size_t i = 0; i < offsets->count; i++)
+		tank_state_add(buf, offsets->items[i]);
+}
+
+int tank_line_save(const struct tank_topic *topic, const struct tank_line *line,
+		   struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+
+	tank_state_begin(&buf, &kind);
+	tank_state_add_bytes(&buf, tank_bytes_of(line->name));
+	tank_state_add_bytes(&buf, tank_bytes_of(*line->parent ? line->parent : line->name));
+	tank_state_add(&buf, line->created);
+	tank_state_add(&buf, line->is_tracking);
+	add_offsets(&buf, &line->carried);
+	add_offsets(&buf, &line->ends);
+	for (size_t i = 0; i < line->ancestors.count; i++) {
+		const struct tank_ancestor *ancestor = &line->ancestors.items[i];
+
+		tank_state_add(&buf, ancestor->history);
+		tank_state_add(&buf, ancestor->kinship.is_renumbered);
+		tank_state_add(&buf, ancestor->kinship.is_rekeyed);
+		tank_state_add(&buf, ancestor->kinship.is_global);
+		add_offsets(&buf, &ancestor->kinship.fork);
+	}
+	int rc = tank_state_save(&topic->dir, TANK_LINE_FILE, &buf, err);
+	tank_buf_free(&buf);
+	return rc;
+}
+
+static int copy_kinship(struct tank_kinship *to, const struct tank_kinship *from,
+			struct tank_err *err)
+{
+	*to = *from;
+	to->fork = (struct tank_offsets){ 0 };
+	for (size_t i = 0; i < from->fork.count; i++)
+		if (tank_offsets_set(&to->fork, (int)i, from->fork.items[i], err))
+			return -1;
+	return 0;
+}
+
+static int add_ancestor(struct tank_line *line, int64_t history, const struct tank_kinship *kinship,
+			struct tank_err *err)
+{
+	struct tank_ancestor *ancestor = tank_array_add(&line->ancestors);
+
+	if (!ancestor)
+		return tank_fail_memory(err);
+	ancestor->history = history;
+	return copy_kinship(&ancestor->kinship, kinship, err);
+}
+
+int tank_line_descend(struct tank_line *line, const struct tank_line *parent,
+		      const struct tank_kinship *kinship, struct tank_err *err)
+{
+	int rc = add_ancestor(line, parent->history, kinship, err);
+
+	memcpy(line->parent, parent->name, sizeof line->parent);
+	for (size_t i = 0; rc == 0 && i < parent->ancestors.count; i++)
+		rc = add_ancestor(line, parent->ancestors.items[i].history,
+				  &parent->ancestors.items[i].kinship, err);
+	return rc;
+}
+
+/* Of the line itself for 0, of its parent for 1, and so on. */
+static int64_t history_at(const struct tank_line *line, size_t steps)
+{
+	return steps ? line->ancestors.items[steps - 1].history : line->history;
+}
+
+/* What is shared across several forks ends at the lowest of them. */
+static int narrow(struct tank_kinship *shared, bool *is_first, const struct tank_line *line,
+		  size_t steps, struct tank_err *err)
+{
+	for (size_t i = 0; i < steps; i++, *is_first = false) {
+		const struct tank_kinship *step = &line->ancestors.items[i].kinship;
+
+		if (*is_first && copy_kinship(shared, step, err))
+			return -1;
+		shared->is_renumbered |=
+			step->is_renumbered || step->is_global != shared->is_global;
+		shared->is_rekeyed |= step->is_rekeyed;
+		for (size_t j = 0; j < shared->fork.count; j++)
+			shared->fork.items[j] = TANK_MIN(shared->fork.items[j],
+							 tank_offsets_at(&step->fork, (int)j));
+	}
+	return 0;
+}
+
+int tank_lines_share(const struct tank_line *a, const struct tank_line *b, struct tank_kinship *out,
+		     struct tank_err *err)
+{
+	bool is_first = true;
+
+	*out = (struct tank_kinship){ 0 };
+	for (size_t i = 0; i <= a->ancestors.count; i++) {
+		for (size_t j = 0; j <= b->ancestors.count; j++) {
+			/* Two with one id are copies made by hand, and nothing says where they
+			 * part. */
+			if (!history_at(a, i) || history_at(a, i) != history_at(b, j) || (!i && !j))
+				continue;
+			if (narrow(out, &is_first, a, i, err) || narrow(out, &is_first, b, j, err))
+				return -1;
+			return !out->is_renumbered;
+		}
+	}
+	return 0;
+}

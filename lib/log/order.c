@@ -1,0 +1,172 @@
+#include "log/order.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/lock.h"
+#include "base/state.h"
+#include "log/freeze.h"
+#include "log/tail.h"
+
+#define BLOCK_SIZE (TANK_STATE_OVERHEAD + 16)
+#define READ_TRIES 4
+
+enum {
+	TAKING_BYTE,
+	WRITING_BYTE,
+};
+
+struct marks {
+	int64_t published, next;
+};
+
+static const struct tank_state_kind kind = { "TKOR", 1 };
+
+bool tank_topic_is_ordered(const struct tank_topic *topic)
+{
+	struct tank_config config;
+	struct tank_err ignored;
+
+	if (topic->loose)
+		return false;
+	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &config, NULL, &ignored))
+		return tank_dir_has(&topic->dir, TANK_ORDER_FILE);
+	return config.values[TANK_OFFSET_SCOPE] == TANK_SCOPE_TOPIC;
+}
+
+static bool read_marks(int fd, struct marks *out)
+{
+	uint8_t block[BLOCK_SIZE];
+	struct tank_fields fields;
+
+	*out = (struct marks){ 0 };
+	/* A read that overlaps another process's write can see a part of it. */
+	for (int tries = 0; fd >= 0 && tries < READ_TRIES; tries++) {
+		if (pread(fd, block, sizeof block, 0) != sizeof block)
+			break;
+		if (tank_state_unseal((struct tank_bytes){ block, sizeof block }, &kind, &fields)) {
+			out->published = tank_fields_take(&fields);
+			out->next = tank_fields_take(&fields);
+			return true;
+		}
+		usleep(100U << tries);
+	}
+	return false;
+}
+
+static bool write_marks(int fd, struct marks marks)
+{
+	uint8_t block[BLOCK_SIZE];
+	struct tank_buf out = { .data = block, .capacity = sizeof block };
+
+	tank_state_begin(&out, &kind);
+	tank_state_add(&out, marks.published);
+	tank_state_add(&out, marks.next);
+	tank_state_seal(&out);
+	return tank_pwrite_full(fd, block, sizeof block, 0) == sizeof block;
+}
+
+/* The highest end that a reader can reach, and the highest offset that anyone may have seen. */
+static int find_highest(const struct tank_topic *topic, struct marks *out, struct tank_err *err)
+{
+	struct tank_topic grown = *topic;
+	struct tank_tail tail;
+	int rc = 0;
+
+	*out = (struct marks){ 0 };
+	tank_topic_notice_growth(&grown);
+	for (int number = 0; number < grown.partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+
+		if (tank_tail_find(&part, &tail, err)) {
+			rc = -1;
+		} else {
+			out->published = TANK_MAX(out->published, tail.end);
+			out->next = TANK_MAX(out->next, tail.unused);
+		}
+		tank_partition_close(&part);
+	}
+	return rc;
+}
+
+static int open_and_lock(struct tank_order *order, const struct tank_topic *topic,
+			 struct tank_err *err)
+{
+	/* A lock on a file that someone has deleted would exclude nobody. */
+	do {
+		tank_file_close(&order->fd);
+		order->fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_CREATE, err);
+		if (order->fd < 0 ||
+		    tank_lock_bytes(order->fd, TAKING_BYTE, 1, true, topic->dir.path, err))
+			return -1;
+	} while (!tank_dir_leads_to(&topic->dir, TANK_ORDER_FILE, order->fd));
+	return 0;
+}
+
+int tank_order_lock(struct tank_order *order, const struct tank_topic *topic, bool must_check,
+		    struct tank_err *err)
+{
+	struct marks saved, found = { 0 };
+
+	order->fd = -1;
+	if (open_and_lock(order, topic, err) || tank_freeze_check(topic, err) ||
+	    ((!read_marks(order->fd, &saved) || must_check) && find_highest(topic, &found, err))) {
+		tank_file_close(&order->fd);
+		return tank_topic_is_current(topic) ? -1 : tank_topic_fail_stale(topic, err);
+	}
+	order->next = TANK_MAX(saved.next, found.next);
+	return 0;
+}
+
+int tank_order_take(struct tank_order *order, const struct tank_topic *topic, int64_t next,
+		    struct tank_err *err)
+{
+	struct marks marks = { order->next, TANK_MAX(order->next, next) };
+
+	if (next > TANK_OFFSET_MAX)
+		return tank_fail(err, 0, "%s: has no offsets left", topic->dir.path);
+	if (!write_marks(order->fd, marks))
+		return tank_fail(err, errno, "%s/" TANK_ORDER_FILE ": write", topic->dir.path);
+	order->next = marks.next;
+	return tank_lock_bytes(order->fd, WRITING_BYTE, 1, true, topic->dir.path, err);
+}
+
+void tank_order_unlock(struct tank_order *order)
+{
+	/* Should this fail, followers find the records at their next poll. */
+	if (order->fd >= 0)
+		write_marks(order->fd, (struct marks){ order->next, order->next });
+	tank_file_close(&order->fd);
+}
+
+/*
+ * The ends first, and then the lock: if nobody is writing now, whoever wrote below the highest of
+ * them has finished or died, and the next writer begins above it.
+ */
+int tank_order_find_watermark(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+{
+	struct marks found, saved;
+
+	find_highest(topic, &found, err); /* a partition that fails will fail its reader too */
+
+	int fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_READ, err);
+	bool is_writing = fd >= 0 && tank_bytes_are_locked(fd, WRITING_BYTE, 1);
+	bool is_read = read_marks(fd, &saved);
+	tank_file_close(&fd);
+	if (is_writing && !is_read)
+		return tank_state_fail_damaged(&topic->dir, TANK_ORDER_FILE, err);
+	*out = is_writing ? saved.published : TANK_MAX(found.published, saved.published);
+	return 0;
+}
+
+int64_t tank_order_published(const struct tank_topic *topic)
+{
+	struct tank_err ignored;
+	struct marks saved;
+	int fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_READ, &ignored);
+
+	read_marks(fd, &saved);
+	tank_file_close(&fd);
+	return saved.published;
+}

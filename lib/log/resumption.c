@@ -1,0 +1,49 @@
+#include "log/resumption.h"
+
+#include <stdlib.h>
+
+static int find_shared(const struct tank_topic *old, const struct tank_topic *new,
+		       struct tank_kinship *out, struct tank_err *err)
+{
+	struct tank_line left = { 0 }, entered = { 0 };
+	int rc = tank_line_load(old, &left, err) || tank_line_load(new, &entered, err) ?
+			 -1 :
+			 tank_lines_share(&left, &entered, out, err);
+
+	tank_line_free(&left);
+	tank_line_free(&entered);
+	return rc;
+}
+
+int tank_resumption_find(const struct tank_topic *old, const struct tank_topic *new,
+			 const struct tank_sources *sources,
+			 const struct tank_partition_set *chosen, struct tank_offsets *out,
+			 struct tank_err *err)
+{
+	struct tank_kinship shared = { 0 };
+	int rc = find_shared(old, new, &shared, err);
+	const char *problem = rc ? NULL : "its offsets mean something else now";
+	int64_t highest = 0;
+
+	if (rc > 0 && shared.is_rekeyed && chosen->is_some)
+		problem = "its partitions hold other keys now";
+	for (size_t i = 0; rc > 0 && i < sources->count; i++) {
+		const struct tank_source *source = sources->items[i];
+
+		if (source->topic != old)
+			continue;
+		if (source->member.handed > tank_kinship_fork(&shared, source->partition))
+			problem = "it had been read past the fork";
+		highest = TANK_MAX(highest, source->member.handed);
+		rc = tank_offsets_set(out, source->partition, source->member.handed, err) ? -1 : 1;
+	}
+	/* In one order, all before the last record was handed out too, whatever its partition. */
+	for (int number = 0; rc > 0 && shared.is_global && number < new->partitions; number++)
+		rc = tank_offsets_set(out, number, highest, err) ? -1 : 1;
+	free(shared.fork.items);
+	if (rc >= 0 && problem)
+		return tank_fail_as(err, TANK_OUT_OF_RANGE,
+				    "%s: the topic was replaced while it was being read, and %s",
+				    old->name, problem);
+	return rc < 0 ? -1 : 0;
+}

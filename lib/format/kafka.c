@@ -117,7 +117,10 @@ static size_t skip(struct tank_bytes bytes)
 	for (; count + HEADER_SIZE <= bytes.len; count++) {
 		const uint8_t *at = bytes.data + count;
 
-		if (at[AT_MAGIC] <= MAGIC && (int32_t)tank_get_be32(at + AT_LENGTH) > 0)
+		/* Unused attribute bits spare the checksum of nearly every chance header. */
+		if (at[AT_MAGIC] <= MAGIC && (int32_t)tank_get_be32(at + AT_LENGTH) > 0 &&
+		    (at[AT_MAGIC] < MAGIC ||
+		     tank_get_be16(at + AT_ATTRIBUTES) <= (CODEC_BITS | FLAG_BITS)))
 			break;
 	}
 	return count;

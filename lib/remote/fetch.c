@@ -83,7 +83,7 @@ static struct tank_spool *choose_spool(struct tank_session *session, const struc
 	for (size_t i = 0; i < TANK_MIN(session->spools.count, most); i++) {
 		struct tank_spool *spool = session->spools.items[i];
 
-		if (spool != busy && is_spare(spool))
+		if (is_spare(spool) && spool != busy)
 			return spool;
 		if (!oldest || spool->used_at < oldest->used_at)
 			oldest = spool;

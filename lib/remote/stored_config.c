@@ -178,14 +178,12 @@ static int collect_changes(const struct tank_replica *replica, struct tank_bytes
 	char scope[24], assignment[2 * TANK_SETTING_SIZE];
 	bool is_set[TANK_KEY_COUNT] = { 0 };
 	struct tank_config local;
-	struct tank_bytes line;
 	enum tank_key key;
 
 	if (read_scope(&replica->topic, partition, &local, NULL, err))
 		return -1;
 	name_scope(partition, scope);
-	while (tank_bytes_copy(line = tank_lines_take(&lines, scope), assignment,
-			       sizeof assignment)) {
+	while (tank_bytes_copy(tank_lines_take(&lines, scope), assignment, sizeof assignment)) {
 		if (tank_config_changes_set(changes, assignment, err) ||
 		    tank_key_find(changes->items[changes->count - 1].name, &key, err))
 			tank_warn("%s: a setting in the bucket is left out: %s",

@@ -445,6 +445,7 @@ ${RECORDS}00000000011+0.1" list_objects
 		-d 'Action=AssumeRole&Version=2011-06-15' "$AWS_ENDPOINT_URL/" >issued
 	AWS_ACCESS_KEY_ID=$(grep -oP '(?<=<AccessKeyId>)[^<]*' issued)
 	AWS_SECRET_ACCESS_KEY=$(grep -oP '(?<=<SecretAccessKey>)[^<]*' issued)
+	export AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
 	remote_topic t
 	tank-append t -m one
 	refuses 1 ' 403 ' tank-sync t

@@ -154,6 +154,15 @@ words() {
 	prints $'é\e]0;x\a\r\xc2\x9b\xff\tend' tank-cat u
 }
 
+@test "cat: so are the control characters that JSON allows, and tank-dump does the same" {
+	needs script
+	tank-append --create u -m $'é\xc2\x9b\x7f'
+	for command in 'tank-cat u -J' 'tank-dump u --records -J'; do
+		script -qec "$command" /dev/null </dev/null | grep -F '"payload":"é\u009b\u007f"'
+		$command | grep -F $'"payload":"é\xc2\x9b\x7f"'
+	done
+}
+
 @test "cat: a closed pipe ends it quietly, and a full output is an error" {
 	numbered 1 30000 | tank-append t -p 0
 	for handling in default ignore; do

@@ -4,6 +4,7 @@
 
 #include "dump/dump.h"
 #include "text/envelope.h"
+#include "text/escape.h"
 #include "text/json.h"
 
 static void add_text(struct tank_buf *line, const char *name, const char *text)
@@ -112,6 +113,8 @@ static void show_record(struct dump_view *view, const struct tank_piece *piece,
 		line->data[brace] = ',';
 		line->len--;
 	}
+	if (view->options->is_for_terminal)
+		tank_escape_json_for_terminal(line, brace);
 	end_row(line);
 }
 

@@ -48,3 +48,23 @@ void tank_escape_for_terminal(struct tank_buf *out, struct tank_bytes bytes)
 			tank_buf_printf(out, "\\x%02x", *at);
 	}
 }
+
+void tank_escape_json_for_terminal(struct tank_buf *json, size_t start)
+{
+	struct tank_buf safe = { 0 };
+
+	for (size_t at = start; at < json->len; at++) {
+		const uint8_t *byte = json->data + at;
+		bool is_c1 = *byte == 0xc2 && at + 1 < json->len && byte[1] < 0xa0;
+
+		at += is_c1;
+		if (is_c1 || *byte == 0x7f)
+			tank_buf_printf(&safe, "\\u%04x", json->data[at]);
+		else
+			tank_buf_add_byte(&safe, *byte);
+	}
+	json->len = start;
+	tank_buf_add(json, safe.data, safe.len);
+	json->failed |= safe.failed;
+	tank_buf_free(&safe);
+}

@@ -10,5 +10,7 @@ uint8_t tank_escape_take(const char **text);
 void tank_escape_parse(struct tank_buf *out, const char *text);
 /* Adds the bytes, with control characters other than tab, and whatever is not UTF-8, escaped. */
 void tank_escape_for_terminal(struct tank_buf *out, struct tank_bytes bytes);
+/* Escapes the control characters that JSON allows as they are, in the JSON from `start` on. */
+void tank_escape_json_for_terminal(struct tank_buf *json, size_t start);
 
 #endif

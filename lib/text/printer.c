@@ -124,6 +124,7 @@ static void add_time(struct tank_printer *printer, struct tank_buf *out, int64_t
 static void add_field(struct tank_printer *printer, struct tank_buf *out, char token,
 		      const struct tank_provenance *from, const struct tank_record *record)
 {
+	size_t start = out->len;
 	uint8_t length[4];
 
 	switch (token) {
@@ -159,6 +160,8 @@ static void add_field(struct tank_printer *printer, struct tank_buf *out, char t
 		break;
 	default:
 		tank_envelope_write(out, from, record);
+		if (printer->is_for_terminal)
+			tank_escape_json_for_terminal(out, start);
 	}
 }
 

@@ -154,7 +154,7 @@ static void check_indexes(struct round *round)
 	struct tank_err finding;
 
 	tank_audit_end(&round->audit);
-	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
+	for (enum tank_index_kind kind = 0; kind < TANK_INDEX_KINDS; kind++) {
 		if (tank_audit_is_wrong(&round->audit, kind, &finding) &&
 		    tank_partition_holds(round->part, exam->segment.name, exam->fd)) {
 			tank_check_report(round->check, &finding);

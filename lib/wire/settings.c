@@ -70,7 +70,7 @@ static const char *word_for(const struct tank_setting *setting, int64_t value)
 		       value == TANK_POLICY_COMPACT ? "compact" :
 						      "compact,delete";
 	case CODEC:
-		return value == TANK_CODEC_NONE ? "producer" : tank_codec_name(value);
+		return value ? tank_codec_name((enum tank_codec)value) : "producer";
 	case FORMAT:
 		return tank_format_numbered(value)->name;
 	default:

@@ -145,7 +145,7 @@ static int parse_ago(const char *text, int64_t now, int64_t *out, struct tank_er
 	snprintf(duration, sizeof duration, "%.*s", (int)len, text);
 	if (tank_parse_duration(duration, &ago, err))
 		return -1;
-	*out = now - ago;
+	*out = now - TANK_MIN(ago, TANK_TIME_LIMIT);
 	return 0;
 }
 

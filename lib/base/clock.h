@@ -6,6 +6,9 @@
 
 #include "base/units.h"
 
+/* Far either side of any real time, and small enough for sums and differences not to overflow. */
+#define TANK_TIME_LIMIT (INT64_C(1) << 60)
+
 int64_t tank_now(void);
 int64_t tank_monotonic_ns(void);
 

@@ -51,6 +51,26 @@ int64_t tank_fields_take(struct tank_fields *fields)
 	return (int64_t)tank_get_be64(fields->at - 8);
 }
 
+int64_t tank_fields_take_within(struct tank_fields *fields, int64_t min, int64_t max)
+{
+	int64_t value = tank_fields_take(fields);
+
+	if (min <= value && value <= max)
+		return value;
+	fields->overrun = true;
+	return 0;
+}
+
+int64_t tank_fields_take_time_or(struct tank_fields *fields, int64_t none)
+{
+	int64_t time = tank_fields_take(fields);
+
+	if (time == none || (-TANK_TIME_LIMIT <= time && time <= TANK_TIME_LIMIT))
+		return time;
+	fields->overrun = true;
+	return 0;
+}
+
 struct tank_bytes tank_fields_take_bytes(struct tank_fields *fields)
 {
 	int64_t len = tank_fields_take(fields);

@@ -9,6 +9,7 @@
 #ifndef TANK_BASE_STATE_H
 #define TANK_BASE_STATE_H
 
+#include "base/clock.h"
 #include "base/file.h"
 
 #define TANK_STATE_OVERHEAD ((size_t)12)
@@ -42,6 +43,22 @@ static inline bool tank_fields_remain(const struct tank_fields *fields)
 
 int64_t tank_fields_take(struct tank_fields *fields);
 struct tank_bytes tank_fields_take_bytes(struct tank_fields *fields);
+/* A checksum does not vouch for a number that is reckoned with. One out of range is an overrun. */
+int64_t tank_fields_take_within(struct tank_fields *fields, int64_t min, int64_t max);
+
+/* A reading of the clock, not a record's timestamp; or `none`. */
+int64_t tank_fields_take_time_or(struct tank_fields *fields, int64_t none);
+
+static inline int64_t tank_fields_take_time(struct tank_fields *fields)
+{
+	return tank_fields_take_time_or(fields, 0);
+}
+
+/* Of things that came one at a time, so there is room to count on. */
+static inline int64_t tank_fields_take_count(struct tank_fields *fields)
+{
+	return tank_fields_take_within(fields, 0, INT64_MAX / 2);
+}
 
 /* False unless the block is whole and of this kind and version. *out borrows the block. */
 bool tank_state_unseal(struct tank_bytes block, const struct tank_state_kind *kind,

@@ -211,9 +211,9 @@ bool tank_counter_restore(struct tank_counter *counter, struct tank_bytes saved)
 
 		if (!tally)
 			return false;
-		tally->bytes = tank_fields_take(&fields);
-		tally->messages = tank_fields_take(&fields);
-		tally->newest = tank_fields_take(&fields);
+		tally->bytes = tank_fields_take_count(&fields);
+		tally->messages = tank_fields_take_count(&fields);
+		tally->newest = tank_fields_take_time_or(&fields, TANK_NO_TIME);
 	}
 	return !fields.overrun;
 }

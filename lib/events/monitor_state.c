@@ -74,9 +74,9 @@ static bool take_lapses(struct tank_fields *fields, struct tank_monitor *monitor
 
 static struct tank_sum take_sum(struct tank_fields *fields)
 {
-	int64_t bytes = tank_fields_take(fields);
+	int64_t bytes = tank_fields_take_within(fields, 0, INT64_MAX);
 
-	return (struct tank_sum){ bytes, tank_fields_take(fields) };
+	return (struct tank_sum){ bytes, tank_fields_take_count(fields) };
 }
 
 static bool take_accounts(struct tank_fields *fields, struct tank_monitor *monitor,
@@ -91,9 +91,9 @@ static bool take_accounts(struct tank_fields *fields, struct tank_monitor *monit
 			return false;
 		account->read = account->judged = take_sum(fields);
 		account->ahead = take_sum(fields);
-		account->unaccounted = tank_fields_take(fields);
-		account->reached_at = tank_fields_take(fields);
-		account->unknown_at = tank_fields_take(fields);
+		account->unaccounted = tank_fields_take_within(fields, 0, account->judged.bytes);
+		account->reached_at = tank_fields_take_time_or(fields, TANK_NO_TIME);
+		account->unknown_at = tank_fields_take_time_or(fields, TANK_NO_TIME);
 		if (is_replaying)
 			account->read = account->ahead = (struct tank_sum){ 0 };
 	}
@@ -115,7 +115,7 @@ int tank_monitor_state_load(const struct tank_monitor_state *state, struct tank_
 	if (rc > 0) {
 		/* The timer may have been changed since. */
 		monitor->period_start =
-			tank_period_start(monitor->timer, tank_fields_take(&fields));
+			tank_period_start(monitor->timer, tank_fields_take_time(&fields));
 		struct tank_bytes announced = tank_fields_take_bytes(&fields);
 
 		tank_buf_add(&monitor->announced, announced.data, announced.len);

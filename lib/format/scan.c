@@ -160,7 +160,13 @@ static enum tank_scan_result check_offsets(struct tank_scan *scan, const struct 
 	ssize_t got = tank_pread_full(scan->fd, header, sizeof header, after.position);
 	if (got < 0)
 		return TANK_SCAN_ERROR;
-	if (scan->format->frame((struct tank_bytes){ header, (size_t)got }, after.offset, &next))
+	bool has_next = !scan->format->frame((struct tank_bytes){ header, (size_t)got },
+					     after.offset, &next);
+	/* No broker's segment spans so many offsets, so it takes a witness to believe in this. */
+	if (scan->is_offset_exact && batch->first - scan->at.offset > UINT32_MAX &&
+	    (!has_next || scan->format->has_implicit_offsets))
+		return bad(scan, tank_out_of_order);
+	if (!has_next)
 		return TANK_SCAN_BATCH;
 	bool must_meet = is_gapless && next.flags & TANK_BATCH_GAPLESS;
 	if (must_meet ? next.first != after.offset : next.first < after.offset)

@@ -69,9 +69,8 @@ int tank_audit_open(struct tank_audit *audit, const struct tank_partition *part,
 {
 	char name[TANK_FILE_NAME_SIZE];
 
-	*audit = (struct tank_audit){
-		.part = part, .segment = *segment, .interval = interval, .max_timestamp = INT64_MIN
-	};
+	*audit = (struct tank_audit){ .part = part, .segment = *segment, .interval = interval };
+	audit->max_timestamp = audit->max_record_timestamp = INT64_MIN;
 	for (int kind = 0; kind < TANK_INDEX_KINDS && part->dir.fd >= 0; kind++) {
 		const struct tank_index_format *format = &part->format->indexes[kind];
 
@@ -114,8 +113,9 @@ static const char *judge_offset_entry(const struct tank_audit *audit, struct tan
 static const char *judge_time_entry(const struct tank_audit *audit, const struct tank_batch *batch)
 {
 	const struct tank_index_entry *entry = &audit->indexes[TANK_TIME_INDEX].entry;
-	bool fits = batch->flags & TANK_BATCH_GAPLESS ? entry->timestamp == audit->max_timestamp :
-							entry->timestamp <= audit->max_timestamp;
+	bool fits = entry->timestamp <= audit->max_timestamp &&
+		    (!(batch->flags & TANK_BATCH_GAPLESS) ||
+		     entry->timestamp >= audit->max_record_timestamp);
 
 	return fits ? NULL : "its timestamp is not the newest up to its offset";
 }
@@ -134,8 +134,11 @@ static bool is_due(const struct tank_audit *audit, int kind, struct tank_place a
 int tank_audit_batch(struct tank_audit *audit, struct tank_place at, const struct tank_batch *batch,
 		     struct tank_err *err)
 {
-	/* A broker keeps the timestamp of a batch that it has emptied; ours have none. */
+	/* A broker keeps the timestamp of a batch that it has emptied, and indexes it; we do not.
+	 */
 	audit->max_timestamp = TANK_MAX(audit->max_timestamp, batch->max_timestamp);
+	if (batch->count && batch->max_timestamp > audit->max_record_timestamp)
+		audit->max_record_timestamp = batch->max_timestamp;
 	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
 		struct tank_entries *index = &audit->indexes[kind];
 

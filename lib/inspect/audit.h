@@ -33,7 +33,7 @@ struct tank_audit {
 	struct tank_entries indexes[TANK_INDEX_KINDS];
 	const char *problems[TANK_INDEX_KINDS]; /* each index stays at its first wrong entry */
 	bool is_thin;
-	int64_t indexed_position, max_timestamp;
+	int64_t indexed_position, max_timestamp, max_record_timestamp;
 };
 
 /* Open it before the segment's size is taken: a writer adds an entry after its batch. */

@@ -46,7 +46,7 @@ static bool take_bytes(struct tank_fields *fields, struct tank_buf *out)
 static int decode(const struct tank_slot *slot, struct tank_fields *fields,
 		  struct tank_checkpoint_record *record, struct tank_err *err)
 {
-	record->serial = tank_fields_take(fields);
+	record->serial = tank_fields_take_count(fields);
 	record->producer = tank_fields_take(fields);
 	record->is_pending = tank_fields_take(fields);
 	record->is_remade = tank_fields_take(fields);
@@ -67,8 +67,8 @@ static int decode(const struct tank_slot *slot, struct tank_fields *fields,
 			return tank_fail_memory(err);
 		share->sequence = tank_fields_take(fields) & INT32_MAX;
 		share->pending = tank_fields_take(fields) & INT32_MAX;
-		share->from = tank_fields_take(fields);
-		share->end = tank_fields_take(fields);
+		share->from = tank_fields_take_offset(fields);
+		share->end = tank_fields_take_offset(fields);
 	}
 	return fields->overrun ? tank_slot_fail_damaged(slot, err) : 1;
 }

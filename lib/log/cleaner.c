@@ -9,17 +9,17 @@ static const struct tank_state_kind kind = { "TKCL", 1 };
 static int decode(const struct tank_partition *part, struct tank_fields *fields,
 		  struct tank_cleaner *out, struct tank_err *err)
 {
-	out->clean = tank_fields_take(fields);
-	out->purged = tank_fields_take(fields);
+	out->clean = tank_fields_take_offset(fields);
+	out->purged = tank_fields_take_offset(fields);
 	out->is_unfinished = tank_fields_take(fields);
 	while (tank_fields_remain(fields)) {
 		struct tank_sighting *sighting = tank_array_add(&out->sightings);
 
 		if (!sighting)
 			return tank_fail_memory(err);
-		sighting->first = tank_fields_take(fields);
-		sighting->last = tank_fields_take(fields);
-		sighting->time = tank_fields_take(fields);
+		sighting->first = tank_fields_take_offset(fields);
+		sighting->last = tank_fields_take_offset(fields);
+		sighting->time = tank_fields_take_time(fields);
 	}
 	return fields->overrun ? tank_state_fail_damaged(&part->dir, TANK_CLEANER_FILE, err) : 0;
 }

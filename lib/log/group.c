@@ -91,8 +91,8 @@ static int decode(struct tank_group *group, struct tank_fields *fields, struct t
 		struct tank_position position;
 
 		position.offset = tank_fields_take(fields);
-		position.purged = tank_fields_take(fields);
-		position.saved_at = tank_fields_take(fields);
+		position.purged = tank_fields_take_offset(fields);
+		position.saved_at = tank_fields_take_time(fields);
 		if (partition < 0 || partition >= TANK_PARTITIONS_MAX || position.offset < 0)
 			fields->overrun = true;
 		else if (tank_group_set(group, (int)partition, position, err))

@@ -29,7 +29,7 @@ int tank_lost_load(struct tank_partition *part, struct tank_losses *out, struct 
 
 		range.first = tank_fields_take(&fields);
 		range.next = tank_fields_take(&fields);
-		range.time = tank_fields_take(&fields);
+		range.time = tank_fields_take_time(&fields);
 		if (fields.overrun || range.first < 0 || range.first >= range.next ||
 		    range.next > TANK_OFFSET_MAX)
 			rc = tank_state_fail_damaged(&part->dir, TANK_LOST_FILE, err);

@@ -2,6 +2,7 @@
 #ifndef TANK_LOG_PARTITION_H
 #define TANK_LOG_PARTITION_H
 
+#include "base/state.h"
 #include "format/index.h"
 #include "log/topic.h"
 
@@ -64,5 +65,11 @@ int tank_partition_fail_damaged(const struct tank_partition *part, const char *s
 				struct tank_err *err);
 
 bool tank_is_broker_file(const char *name);
+
+/* For bookkeeping: an offset, or -1 for none. There is room to add a batch's count to it. */
+static inline int64_t tank_fields_take_offset(struct tank_fields *fields)
+{
+	return tank_fields_take_within(fields, -1, TANK_OFFSET_MAX + 2 * TANK_SEGMENT_MAX);
+}
 
 #endif

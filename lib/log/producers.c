@@ -82,15 +82,15 @@ static struct tank_producer_state decode_state(struct tank_fields *fields)
 	struct tank_producer_state state = { .id = tank_fields_take(fields) };
 
 	state.epoch = (int16_t)tank_fields_take(fields);
-	state.seen_at = tank_fields_take(fields);
+	state.seen_at = tank_fields_take_time(fields);
 	int64_t count = tank_fields_take(fields);
 	fields->overrun |= count < 1 || count > TANK_RECENT_BATCHES;
 	for (; !fields->overrun && state.count < count; state.count++) {
 		struct tank_produced *batch = &state.recent[state.count];
 
-		batch->offset = tank_fields_take(fields);
+		batch->offset = tank_fields_take_offset(fields);
 		batch->sequence = (int32_t)tank_fields_take(fields);
-		batch->count = (int32_t)tank_fields_take(fields);
+		batch->count = (int32_t)tank_fields_take_within(fields, 0, INT32_MAX);
 	}
 	return state;
 }
@@ -101,7 +101,7 @@ int tank_producers_load(struct tank_producers *producers, const struct tank_part
 	struct tank_buf buf = { 0 };
 	struct tank_fields fields = { 0 };
 	int rc = tank_state_load(&part->dir, TANK_PRODUCERS_FILE, &kind, &buf, &fields, err);
-	int64_t next = rc > 0 ? tank_fields_take(&fields) : 0;
+	int64_t next = rc > 0 ? tank_fields_take_offset(&fields) : 0;
 
 	while (rc > 0 && tank_fields_remain(&fields)) {
 		struct tank_producer_state saved = decode_state(&fields);

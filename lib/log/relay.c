@@ -72,7 +72,7 @@ static int make_saved_moves(const struct tank_relay *relay, struct tank_err *err
 
 		move.from.offset = tank_fields_take(&fields);
 		move.from.saved_at = tank_fields_take(&fields);
-		move.offset = tank_fields_take(&fields);
+		move.offset = tank_fields_take_offset(&fields);
 		move.purged = tank_fields_take(&fields);
 		if (fields.overrun || partition < 0 || partition >= TANK_PARTITIONS_MAX)
 			return tank_slot_fail_damaged(&relay->checkpoint.slot, err);

@@ -25,11 +25,11 @@ static bool decode(const uint8_t *block, int64_t log_id, struct tank_span *out)
 	if (!tank_state_unseal((struct tank_bytes){ block, BLOCK_SIZE }, &kind, &fields) ||
 	    tank_fields_take(&fields) != log_id)
 		return false;
-	out->first = tank_fields_take(&fields);
-	out->next = tank_fields_take(&fields);
+	out->first = tank_fields_take_offset(&fields);
+	out->next = tank_fields_take_offset(&fields);
 	out->min_timestamp = tank_fields_take(&fields);
 	out->max_timestamp = tank_fields_take(&fields);
-	return true;
+	return !fields.overrun;
 }
 
 int tank_spans_add(const struct tank_partition *part, const struct tank_end *end,

@@ -120,6 +120,7 @@ static void a_duration_is_that_long_ago(void **state)
 	assert_time("90m", NOW - 5400000);
 	assert_time("2 days ago", NOW - 172800000);
 	assert_time("30", NOW - 30000);
+	assert_time("9223372036854775s", NOW - TANK_TIME_LIMIT);
 }
 
 static void what_is_malformed_or_ambiguous_is_refused(void **state)

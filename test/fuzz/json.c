@@ -1,0 +1,119 @@
+/* The JSON scanner, whose three implementations must agree, and envelopes, which lose nothing. */
+#include "text/json.h"
+#include "base/unicode.h"
+#include "support/harness.h"
+#include "text/json_vector.h"
+#include "text/parser.h"
+
+#define DEPTH_CHECKED 4
+
+void fuzz_sow(void)
+{
+	static const char *const texts[] = {
+		"{\"topic\":\"t\",\"partition\":2,\"offset\":7,\"ts\":1769851800000,"
+		"\"headers\":[\"a\",\"b\",\"c\",null],\"key\":\"k\\n\",\"payload\":\"caf\\u00e9\"}",
+		"\xef\xbb\xbf{\"key_base64\":\"/w==\",\"payload_base64\":\"_-8\",\"ts\":\"12.0\","
+		"\"headers_base64\":[\"YQ==\",\"gA==\"]}\r",
+		"{ \"headers\": {\"a\": \"\\ud83d\\ude00\\ud800\"}, \"payl\\u006fad\": null }",
+		"{\"a\":[1,-0.5e+10,true,false,null,{\"key\":[[],{}]}],\"key\":{\"ts\":0},"
+		"\"long enough to cross two blocks of the vector "
+		"code\":\"\\\\\\\"\\/\\b\\f\\r\\t\"}",
+		"[\"x\", 1E3]",
+	};
+
+	fuzz_seed_texts(texts, TANK_COUNT(texts));
+}
+
+static void check_string(const struct tank_json *string)
+{
+	struct tank_buf storage = { 0 };
+	struct tank_bytes text = tank_json_unescape(string, &storage);
+
+	REQUIRE(text.len <= string->text.len && tank_json_equals(string, text));
+	REQUIRE(!text.len || !tank_json_equals(string, fuzz_take(&text, text.len - 1)));
+	tank_buf_free(&storage);
+}
+
+/* Whether the document is a valid one of that type. Each of its values must be valid by itself. */
+static bool walk(struct tank_bytes document, enum tank_json_type type, int depth)
+{
+	struct tank_json name = { 0 }, value;
+	struct tank_json_walk at;
+	int rc = tank_json_enter(&at, document, type) ? 1 : -1;
+
+	while (rc > 0 && (rc = tank_json_next(&at, &name, &value)) > 0) {
+		if (type == TANK_JSON_OBJECT)
+			check_string(&name);
+		if (value.type == TANK_JSON_STRING)
+			check_string(&value);
+		else if (value.type < TANK_JSON_ARRAY || depth == DEPTH_CHECKED)
+			REQUIRE(tank_json_is_valid(value.text));
+		else
+			REQUIRE(walk(value.text, value.type, depth + 1));
+	}
+	if (rc < 0)
+		tank_json_fail(&at, &fuzz_err);
+	return rc == 0;
+}
+
+static void check_scanner(struct tank_bytes document)
+{
+	const struct tank_bytes names[] = { tank_bytes_of("key"), tank_bytes_of("payload"),
+					    tank_bytes_of("ts") };
+	struct tank_json picked[TANK_COUNT(names)], found;
+	bool is_object = walk(document, TANK_JSON_OBJECT, 0);
+
+	if (is_object || walk(document, TANK_JSON_ARRAY, 0))
+		REQUIRE(tank_json_is_valid(document));
+	REQUIRE(tank_json_pick(document, names, TANK_COUNT(names), picked, &fuzz_err) ==
+		(is_object ? 0 : -1));
+	for (size_t i = 0; i < TANK_COUNT(names); i++) {
+		int rc = tank_json_find(document, names[i], &found, &fuzz_err);
+
+		REQUIRE(rc == (is_object ? tank_json_is_present(&picked[i]) : -1));
+		REQUIRE(rc < 1 || (found.text.data == picked[i].text.data &&
+				   found.text.len == picked[i].text.len));
+	}
+	for (enum tank_vector_level level = tank_json_vector_level(); level; level--) {
+		struct tank_json_search search = { .names = names, .count = TANK_COUNT(names) };
+
+		REQUIRE(is_object ==
+			(tank_json_vector_search(level, document, &search) != TANK_JSON_REFUSED));
+	}
+}
+
+static void check_round_trip(const struct tank_record *record)
+{
+	const struct tank_provenance from = { .topic = "t", .partition = 3 };
+	struct tank_envelope_storage storage = { 0 };
+	struct tank_record again = { 0 };
+	struct tank_buf line = { 0 };
+	int partition;
+
+	tank_envelope_write(&line, &from, record);
+	REQUIRE(tank_utf8_is_valid(tank_buf_bytes(&line)) && !memchr(line.data, '\n', line.len));
+	MUST(tank_envelope_parse(tank_buf_bytes(&line), &storage, &again, &partition, &fuzz_err));
+	REQUIRE(fuzz_is_same_record(record, &again) && partition == from.partition);
+	tank_envelope_storage_free(&storage);
+	tank_buf_free(&line);
+}
+
+static void check_parser(struct tank_parser parser, struct tank_bytes line)
+{
+	struct tank_record record;
+	int partition = 0;
+
+	tank_headers_add(&parser.headers, (struct tank_header){ .name = tank_bytes_of("added") });
+	if (tank_parser_check_start(&parser, line, &fuzz_err) == 0 &&
+	    tank_parser_parse(&parser, line, FUZZ_NOW, &record, &partition, &fuzz_err) > 0)
+		check_round_trip(&record);
+	tank_parser_free(&parser);
+}
+
+void fuzz_one(struct tank_bytes input)
+{
+	check_scanner(input);
+	check_parser((struct tank_parser){ .is_json = true }, input);
+	check_parser((struct tank_parser){ .key_field = tank_bytes_of("key") }, input);
+	check_round_trip(&(struct tank_record){ .value = input });
+}

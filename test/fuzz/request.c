@@ -1,0 +1,235 @@
+/*
+ * Kafka requests, answered by the broker with no server around it. The input is several, from one
+ * client. Whatever they ask, each reply is one frame and the logs stay sound.
+ */
+#include <stddef.h>
+
+#include "base/clock.h"
+#include "base/endian.h"
+#include "support/segment.h"
+#include "support/snapshot.h"
+#include "support/topic.h"
+#include "wire/call.h"
+#include "wire/layout.h"
+
+#define CALLS_MAX 8
+#define PARTITIONS_MAX 8
+/* Stands for the id that the last JoinGroup was given, which is random. */
+#define JOINED "me"
+
+static const char *const topics[] = { "k", "t", "c", "new" };
+
+static void prepare(void)
+{
+	fuzz_make_topic("k", "log.segment.bytes=150\n");
+	fuzz_make_topic("t", "log.format=tank\n");
+	fuzz_make_topic("c", "log.cleanup.policy=compact\n");
+	for (int number = 0; number < 4; number++)
+		MUST(fuzz_append("k", number) | fuzz_append("t", number));
+}
+
+/* Seeds are made by the broker's own tables, with a likely value in each field. */
+struct sowing {
+	struct tank_reply out;
+	int64_t key, version;
+	const char *topic;
+};
+
+#define IS(owner, member) \
+	(field->is_kept && owner_size == sizeof(owner) && field->at == offsetof(owner, member))
+
+static const char *likely_string(const struct sowing *sowing, const struct tank_wire_field *field,
+				 size_t owner_size)
+{
+	if (IS(struct tank_asked_topic, name))
+		return sowing->topic;
+	if (IS(struct tank_request, member))
+		return sowing->key == TANK_API_JOIN_GROUP ? "" : JOINED;
+	if (IS(struct tank_request, transactional_id))
+		return NULL;
+	if (sowing->key < TANK_API_CREATE_TOPICS || sowing->key == TANK_API_DELETE_GROUPS)
+		return JOINED;
+	return field->at ? "60000" : "retention.ms";
+}
+
+static int64_t likely_int(const struct sowing *sowing, const struct tank_wire_field *field,
+			  size_t owner_size)
+{
+	if (IS(struct tank_request, key))
+		return sowing->key;
+	if (IS(struct tank_request, version))
+		return sowing->version;
+	if (IS(struct tank_request, session_ms) || IS(struct tank_request, max_bytes) ||
+	    IS(struct tank_asked_partition, max_bytes))
+		return 10000;
+	if (IS(struct tank_asked_topic, type) || IS(struct tank_asked_topic, partition_count))
+		return 2;
+	return IS(struct tank_request, acks) || IS(struct tank_request, generation) ||
+	       IS(struct tank_asked_topic, replication) || IS(struct tank_asked_partition, offset);
+}
+
+static void add_likely_bytes(struct sowing *sowing)
+{
+	struct tank_buf bytes = { 0 };
+	struct tank_builder builder;
+
+	if (sowing->key == TANK_API_PRODUCE) {
+		tank_builder_begin(&builder, &tank_kafka_format, &bytes, 0);
+		if (*sowing->topic == 'k')
+			builder.producer = (struct tank_producer){ .id = 7 };
+		fuzz_build_batch(&builder, 2, 1);
+	} else {
+		tank_buf_add(&bytes, "\0\0\0\0\0\1\0\1k", 9); /* a subscription */
+	}
+	tank_reply_bytes(&sowing->out, tank_buf_bytes(&bytes));
+	tank_buf_free(&bytes);
+}
+
+static void add_fields(struct sowing *sowing, const struct tank_wire_field *field,
+		       size_t owner_size)
+{
+	for (; field->type != TANK_WIRE_END; field++) {
+		if (sowing->version < field->since ||
+		    (field->before && sowing->version >= field->before))
+			continue;
+		if (field->type == TANK_WIRE_STRING) {
+			tank_reply_string(&sowing->out, likely_string(sowing, field, owner_size));
+		} else if (field->type == TANK_WIRE_BYTES) {
+			add_likely_bytes(sowing);
+		} else if (field->type != TANK_WIRE_LIST) {
+			tank_reply_int(&sowing->out, field->type,
+				       likely_int(sowing, field, owner_size));
+		} else if (sowing->key == TANK_API_CREATE_TOPICS &&
+			   IS(struct tank_asked_topic, partitions)) {
+			tank_reply_count(&sowing->out, 0); /* it has their count instead */
+		} else {
+			tank_reply_count(&sowing->out, 1);
+			add_fields(sowing, field->item, field->item_size);
+		}
+	}
+}
+
+static void add_request(struct sowing *sowing, int64_t key, bool is_newest)
+{
+	sowing->key = key;
+	sowing->version = is_newest ? tank_api_of(key)->last : tank_api_of(key)->first;
+	add_fields(sowing, tank_header_layout, sizeof(struct tank_request));
+	add_fields(sowing, tank_layout_of(key), sizeof(struct tank_request));
+	tank_buf_add_text(&sowing->out.bytes, FUZZ_CUT);
+}
+
+void fuzz_sow(void)
+{
+	for (int64_t key = 0; key < TANK_API_COUNT; key++) {
+		bool is_of_group = key >= TANK_API_OFFSET_COMMIT && key <= TANK_API_LIST_GROUPS;
+		bool is_of_log = key <= TANK_API_LIST_OFFSETS;
+
+		for (size_t i = 0; tank_api_of(key) && i < (is_of_log ? 3 : 1); i++) {
+			struct sowing sowing = {
+				.topic = topics[key == TANK_API_CREATE_TOPICS ? 3 : i],
+			};
+
+			if (is_of_group) {
+				add_request(&sowing, TANK_API_JOIN_GROUP, true);
+				add_request(&sowing, TANK_API_SYNC_GROUP, true);
+				add_request(&sowing, TANK_API_OFFSET_COMMIT, true);
+			}
+			add_request(&sowing, key, true);
+			add_request(&sowing, key, false);
+			fuzz_seed(tank_buf_bytes(&sowing.out.bytes));
+			tank_buf_free(&sowing.out.bytes);
+		}
+	}
+}
+
+/* Changes a decoded request so that it gets further, and so that it does not take minutes. */
+static void mend(struct tank_request *request, const char *joined)
+{
+	if (request->member && strcmp(request->member, JOINED) == 0)
+		request->member = joined;
+	for (size_t i = 0; i < request->names.count; i++)
+		if (request->key == TANK_API_SYNC_GROUP && !i)
+			request->names.items[i].name = joined;
+	for (size_t i = 0; i < request->topics.count; i++) {
+		struct tank_asked_topic *topic = &request->topics.items[i];
+
+		if (topic->partition_count <= TANK_PARTITIONS_MAX)
+			topic->partition_count = TANK_MIN(topic->partition_count, PARTITIONS_MAX);
+		for (size_t j = 0; j < topic->partitions.count; j++) {
+			struct tank_bytes records = topic->partitions.items[j].records;
+
+			if (request->correlation % 2 == 0)
+				fuzz_mend_batch((uint8_t *)records.data, records.len);
+		}
+	}
+}
+
+static void run(struct tank_call *call, struct tank_turn *turn)
+{
+	const struct tank_reply *reply = &call->reply;
+
+	tank_call_run(call, turn);
+	for (size_t i = 0; i < call->debts.count; i++)
+		tank_hosted_sync(call->debts.items[i].hosted, &call->debts.items[i].written,
+				 &fuzz_err);
+	if (call->outcome != TANK_CALL_ANSWERED)
+		return;
+	int64_t size = (int64_t)reply->bytes.len - 4;
+	for (size_t i = 0; i < reply->ranges.count; i++)
+		size += reply->ranges.items[i].len;
+	REQUIRE(size >= 4 && tank_get_be32(reply->bytes.data) == size);
+	REQUIRE(tank_get_be32(reply->bytes.data + 4) == (uint32_t)call->request.correlation);
+}
+
+static void begin(struct tank_call *call, struct tank_bytes frame, const char *joined)
+{
+	call->frame = (struct tank_buf){ fuzz_copy(frame), frame.len, frame.len, false };
+	if (tank_request_decode(tank_buf_bytes(&call->frame), &call->request, &fuzz_err)) {
+		tank_request_free(&call->request); /* the call is to refuse it */
+		return;
+	}
+	mend(&call->request, joined);
+	call->first_run_at = tank_monotonic_ms();
+}
+
+static void check_logs(void)
+{
+	struct tank_topic topic;
+
+	for (size_t i = 0; i < TANK_COUNT(topics); i++) {
+		if (tank_topic_open(&fuzz_dir, topics[i], &topic, &fuzz_err) == 0)
+			REQUIRE(fuzz_check(&topic, false) == 0);
+		tank_topic_close(&topic);
+	}
+}
+
+void fuzz_one(struct tank_bytes input)
+{
+	static const struct tank_client client = { { "client", 1 }, { "broker", 2 } };
+	struct tank_call calls[CALLS_MAX];
+	struct tank_turn turn = { 0 };
+	struct tank_broker broker;
+	const char *joined = "";
+	size_t count = 0;
+
+	fuzz_reset(prepare);
+	tank_broker_open(&broker, &fuzz_dir,
+			 (struct tank_broker_options){ .creates_topics = true, .will_sync = true });
+	for (; input.len && count < CALLS_MAX; count++) {
+		calls[count] = (struct tank_call){ .broker = &broker, .client = &client };
+		begin(&calls[count], fuzz_take_part(&input), joined);
+		run(&calls[count], &turn);
+		if (*calls[count].member)
+			joined = calls[count].member;
+		for (size_t i = 0; i <= count; i++)
+			if (calls[i].outcome == TANK_CALL_PARKED)
+				run(&calls[i], &turn);
+	}
+	tank_turn_end(&turn);
+	while (count)
+		tank_call_close(&calls[--count]);
+	tank_store_tidy(&broker.store);
+	tank_roster_tidy(&broker.roster);
+	MUST(tank_broker_close(&broker, &fuzz_err));
+	check_logs();
+}

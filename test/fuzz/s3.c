@@ -1,0 +1,153 @@
+/* What a store sends back, and the credentials file. The input is headers or a key, and a body. */
+#include <errno.h>
+
+#include "remote/account.h"
+#include "remote/catalog.h"
+#include "support/harness.h"
+
+#define PLACE "t/orders/head"
+
+static const char head_lines[] =
+	"state open\nowner web1\nserial 9\nclaim 5\nstart 10\nnext 90\nmax-time -1\nbytes 700\n"
+	"segments 2\nexpired-bytes 30\npositions 0\nconfig 0\nepoch 1 0\nepoch 3 40\npin 20 old\n";
+
+static const struct tank_identity *identity(void)
+{
+	static struct tank_identity made;
+
+	if (!made.secret) {
+		MUST(setenv("TANK_KEY_FILE", fuzz_path("key").text, 1));
+		MUST(tank_identity_load(&made, &fuzz_err));
+	}
+	return &made;
+}
+
+static void sign(struct tank_bytes lines, struct tank_buf *out)
+{
+	tank_document_begin(out, "head", PLACE, 7);
+	tank_buf_add(out, lines.data, lines.len);
+	MUST(tank_document_sign(out, identity(), &fuzz_err));
+}
+
+static struct tank_object_path path_of(const struct tank_object *object)
+{
+	static const struct tank_ref ref = { "orders", TANK_MAIN_BRANCH };
+
+	return tank_path_of_object(&ref, 0, object);
+}
+
+void fuzz_sow(void)
+{
+	static const char *const texts[] = {
+		FUZZ_CUT
+		"<ListBucketResult xmlns=\"s3\"><IsTruncated>true</IsTruncated>"
+		"<NextContinuationToken>a&amp;b</NextContinuationToken><Contents>"
+		"<Key>t/&#xe9;&#47;k</Key><ETag>&quot;1f&quot;</ETag><Size>12</Size></Contents>"
+		"<CommonPrefixes><Prefix>t/a/</Prefix></CommonPrefixes></ListBucketResult>",
+		FUZZ_CUT
+		"<Error><Code>NoSuchKey</Code><Message>It &lt;is&gt; gone</Message></Error>",
+		FUZZ_CUT "[other]\r\n[default] # ours\r\naws_access_key_id = a\r\n"
+			 "aws_secret_access_key=b\naws_session_token=c\nregion=d\n",
+	};
+	struct tank_buf seed = { 0 }, document = { 0 };
+	struct tank_fact_headers facts;
+
+	fuzz_seed_texts(texts, TANK_COUNT(texts));
+	tank_buf_printf(&seed, "%s" FUZZ_CUT "%s",
+			strrchr(path_of(&(struct tank_object){ 40, 59, 3 }).text, '/') + 1,
+			head_lines);
+	fuzz_seed(tank_buf_bytes(&seed));
+
+	seed.len = 0;
+	tank_buf_add_text(&seed, "HTTP/1.1 200 OK\r\nETag: \"1f\"\r\n");
+	tank_facts_format(&(struct tank_object_facts){ { FUZZ_NOW, 700, 2 }, FUZZ_NOW }, &facts);
+	for (size_t i = 0; i < TANK_FACT_COUNT; i++)
+		tank_buf_printf(&seed, "%s: %s\r\n", facts.headers[i].name, facts.values[i]);
+	sign(tank_bytes_of(head_lines), &document);
+	tank_buf_printf(&seed, FUZZ_CUT "%s", tank_buf_string(&document));
+	fuzz_seed(tank_buf_bytes(&seed));
+	tank_buf_free(&seed);
+	tank_buf_free(&document);
+}
+
+/* Such text goes into messages, or back into a request's header. */
+static void check_printable(const char *text)
+{
+	for (; *text; text++)
+		REQUIRE(*text >= ' ' && *text <= '~');
+}
+
+static int check_entry(void *unused, const struct tank_listed *entry, struct tank_err *err)
+{
+	(void)unused;
+	(void)err;
+	REQUIRE(entry->size >= -1 && strlen(entry->key) <= TANK_OBJECT_KEY_MAX);
+	REQUIRE(strlen(entry->etag.text) < sizeof entry->etag.text);
+	return 0;
+}
+
+static void check_response(struct tank_bytes headers, struct tank_bytes body)
+{
+	struct tank_object_facts facts;
+	struct tank_refusal refusal;
+	struct tank_page_end end;
+	struct tank_etag etag;
+
+	if (tank_response_etag(headers, &etag))
+		check_printable(etag.text);
+	if (tank_facts_parse(headers, &facts))
+		REQUIRE(facts.totals.bytes >= 0 && facts.appended >= 0);
+	tank_response_refusal(body, &refusal);
+	check_printable(refusal.code);
+	check_printable(refusal.message);
+	if (tank_response_listing(body, check_entry, NULL, &end, &fuzz_err) == 0)
+		REQUIRE(!end.is_truncated || *end.token);
+	else
+		REQUIRE(fuzz_err.code == EPROTO);
+}
+
+/* A head is written as it was read, and a new epoch changes the standing of no object. */
+static void check_head(struct tank_head *head, const struct tank_object *object)
+{
+	struct tank_buf lines = { 0 }, again = { 0 };
+	struct tank_document document;
+	struct tank_head reread = { 0 };
+	bool counted = tank_head_counts(head, object);
+
+	check_printable(head->owner);
+	tank_head_add_lines(head, &lines);
+	sign(tank_buf_bytes(&lines), &again);
+	MUST(tank_document_open(tank_buf_bytes(&again), "head", PLACE, &document, &fuzz_err));
+	MUST(tank_head_parse(document.lines, &reread, &fuzz_err));
+	again.len = 0;
+	tank_head_add_lines(&reread, &again);
+	REQUIRE(tank_bytes_equal(tank_buf_bytes(&lines), tank_buf_bytes(&again)));
+	MUST(tank_head_raise_epoch(head, &fuzz_err));
+	REQUIRE(tank_head_counts(head, object) == counted);
+	tank_head_free(&reread);
+	tank_buf_free(&lines);
+	tank_buf_free(&again);
+}
+
+void fuzz_one(struct tank_bytes input)
+{
+	struct tank_bytes headers = fuzz_take_part(&input);
+	char *name = fuzz_string(headers);
+	struct tank_object object = { 0 };
+	static struct tank_account account;
+	struct tank_document document;
+	struct tank_head head = { 0 };
+
+	check_response(headers, input);
+	if (tank_object_parse(name, &object))
+		REQUIRE(strcmp(strrchr(path_of(&object).text, '/') + 1, name) == 0);
+	else
+		object = (struct tank_object){ 0 };
+	if (tank_document_open(input, "head", PLACE, &document, &fuzz_err) == 0)
+		REQUIRE(tank_bytes_equal(document.lines, tank_bytes_of(head_lines)));
+	if (tank_head_parse(input, &head, &fuzz_err) == 0)
+		check_head(&head, &object);
+	tank_account_parse(input, "default", &account, &fuzz_err);
+	tank_head_free(&head);
+	free(name);
+}

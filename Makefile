@@ -36,7 +36,7 @@ STAND_INS := $(foreach part,$(KEPT_PARTS),$($(part)_STAND_INS))
 # The files that match the wildcards and belong to this build.
 kept = $(filter-out $(LEFT_OUT) $(STAND_INS),$(sort $(wildcard $(1))))
 ifneq ($(filter-out $(PARTS),$(WITHOUT)),)
-$(warning WITHOUT: no part is called $(filter-out $(PARTS),$(WITHOUT)); there are: $(PARTS))
+$(error WITHOUT: no part is called $(filter-out $(PARTS),$(WITHOUT)); there are: $(PARTS))
 endif
 
 LINKED := $(sort $(LINKED) $(foreach part,$(KEPT_PARTS),$($(part)_LINKED)))
@@ -76,6 +76,7 @@ IS_SILENT := $(findstring s,$(firstword -$(MAKEFLAGS)))
 show = $(if $(V),,@$(if $(IS_SILENT),,echo '  $(1) $@';))
 
 .PHONY: all clean check-libraries setup setup-lint demo bench test-sanitize install uninstall FORCE
+.PHONY: dist deb
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -181,6 +182,34 @@ uninstall:
 	done
 	for page in $(PAGES); do rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page" || exit; done
 	rm -f "$(DESTDIR)$(ZSHDIR)/_tank" "$(DESTDIR)$(LIBEXECDIR)/tank-complete"
+
+# The last commit's time makes both archives the same from one build to the next.
+SOURCE_DATE_EPOCH ?= $(shell [ -e .git ] && git log -1 --format=%ct || stat -c %Y Makefile)
+TARBALL := $(BUILD)/tank-$(VERSION).tar.gz
+# In a clone, what git tracks; in an unpacked tarball, what came in it.
+LIST_SOURCES := $(if $(wildcard .git),git ls-files -z,find $(wildcard .[a-z]*) Makefile README.md \
+	cmd completions lib man test -name __pycache__ -prune -o -type f -print0)
+
+dist:
+	@mkdir -p $(BUILD)
+	@$(LIST_SOURCES) >$(BUILD)/dist.list
+	@LC_ALL=C sort -z $(BUILD)/dist.list | tar -c -f $(TARBALL) -I 'gzip -9n' --null -T - \
+		--transform 's|^|tank-$(VERSION)/|' --owner 0 --group 0 --numeric-owner \
+		--mode u+w,go-w,a+rX --mtime @$(SOURCE_DATE_EPOCH) || ! rm -f $(TARBALL)
+	@echo $(TARBALL)
+
+OPTIONAL_LIBRARIES := $(foreach part,$(KEPT_PARTS),$($(part)_LINKED))
+link_empty_program = echo 'int main(void) { return 0; }' | $(CC) -x c -o $(1) - -Wl,--no-as-needed \
+	$(if $(2),$$($(PKG_CONFIG) --libs $(call modules,$(2))))
+
+deb: all
+	@rm -rf $(BUILD)/deb $(BUILD)/tank_*.deb
+	@$(MAKE) -s -o all install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/tank
+	@mkdir -p $(BUILD)/deb/debian/loads/DEBIAN
+	@$(call link_empty_program,$(BUILD)/deb/debian/loads/needed,$(LOADED_ON_USE))
+	@$(call link_empty_program,$(BUILD)/deb/debian/loads/optional,$(OPTIONAL_LIBRARIES))
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) .ci/deb $(BUILD)/deb $(VERSION) $(BUILD)
+	@ls $(BUILD)/tank_*.deb
 
 include $(sort $(wildcard test/*.mk test/*/*.mk))
 

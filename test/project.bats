@@ -49,6 +49,12 @@ libraries_of() {
 	said '^Missing packages: pkg-config\.'
 }
 
+@test "WITHOUT refuses a name that is no part's, and lists those that are" {
+	expect 2 make_fresh WITHOUT='kafka s4'
+	said 'no part is called s4; there are: .*s3'
+	[[ ! -e build ]]
+}
+
 @test "setup installs only what is missing, through sudo, and under -j the build waits for it" {
 	lack_isal
 	expect 0 make_fresh -j4 setup "$WORK/build/obj/lib/base/hash.o"

@@ -11,6 +11,7 @@ enum {
 	IS_TANK = 1,
 	BY_TIME = 2,
 	REPAIRS = 4,
+	ALL_FLAGS = 7,
 };
 
 static const struct {
@@ -37,7 +38,7 @@ static void prepare(void)
 void fuzz_sow(void)
 {
 	fuzz_reset(prepare);
-	for (uint8_t flags = 0; flags < 2 * REPAIRS; flags++) {
+	for (uint8_t flags = 0; flags <= ALL_FLAGS; flags++) {
 		const char *const *paths = logs[flags & IS_TANK].indexes;
 		struct tank_buf seed = { 0 };
 

@@ -3,6 +3,7 @@
 # It needs only the commands on PATH, so it also runs where nothing else is installed.
 set -u
 
+# shellcheck disable=SC2016 # the backquotes are Markdown's
 shown=$(sed -n '/^```console$/,/^```$/{/^```/!p}' "$1")
 [[ $shown ]] || exit
 while IFS= read -r line; do

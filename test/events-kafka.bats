@@ -48,3 +48,16 @@ configure() {
 	configure 'no.such.thing: 1'
 	refuses 2 'attribute no.such.thing' events-count --config config.yml
 }
+
+@test "with nowhere for the state, a run sends nothing, and a service warns and goes on" {
+	configure
+	license one 1
+	touch file
+	refuses 1 'nowhere to remember.*file/data.*give --state' \
+		"${MONITOR[@]}" --config config.yml --dir file/data
+	start "${MONITOR[@]}" --config config.yml --dir file/data -f 2>log
+	wait_until grep -q 'still trying' log
+	grep -q 'warning: nowhere to remember' log
+	kill -TERM "$pid"
+	finish "$pid"
+}

@@ -188,6 +188,41 @@ at() {
 	EOF
 }
 
+@test "an announcement that SIGHUP asked for is made by the next run, if this one cannot" {
+	license one 100
+	mkfifo pipe
+	start head -n 3 pipe >out
+	local reader=$pid
+	start_fed "${MONITOR[@]}" --state state --now "@$NOON" >pipe
+	count 150 >&7
+	finish "$reader"
+	kill -HUP "$pid"
+	finish "$pid" 141
+	at "$NOON" </dev/null
+	alerted 'counters_reset *' 'allowed_licenses [one]' 'limit_reached * 150 100'
+	at "$NOON" </dev/null
+	alerted
+}
+
+@test "licences that are all for the other mode are a warning" {
+	license one 100
+	expect 0 "${MONITOR[@]}" --organization-mode </dev/null
+	said 'licenses: no licence is used: none names an organization'
+	license one 100 "$FAR" acme
+	expect 0 "${MONITOR[@]}" </dev/null
+	said 'licenses: no licence is used: each names an organization'
+}
+
+@test "a report warns when the state has no totals for its period" {
+	license one 100
+	at "$NOON" --status </dev/null
+	said 'state: no totals are saved there'
+	at "$NOON" < <(count 60)
+	at $((NOON - DAY)) --status </dev/null
+	said 'state: has only the totals since 2023-11-15T00:00:00'
+	quietly "${MONITOR[@]}" --state state --now "@$NOON" --status </dev/null
+}
+
 @test "--status charges the licence that expires first" {
 	license late 1024 "$FAR" a && license early 1024 $((NOON + DAY)) a && license gone 5 1000 a
 	{ count 1536 "$NOON" a && count 7 "$NOON" b; } >in

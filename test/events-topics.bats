@@ -150,6 +150,29 @@ exact_after_rerun() {
 	license two 1
 	cron_monitor "$NOON"
 	alerted 'counters_reset *' 'allowed_licenses [one,two]' 'limit_reached * 150 101'
+	said 'warning: counts of this period have left their topic'
+}
+
+@test "a report on a copy of the counts does not add them to the topic's own" {
+	service_config && license one 100
+	count 60 >copy
+	tank-append counts copy
+	quietly "${MONITOR[@]}" --config config.yml --now "@$NOON"
+	quietly "${MONITOR[@]}" --config config.yml --now "@$NOON" --status -J copy
+	assert_line --index 0 --partial '"current_bytes":60,'
+}
+
+@test "a service takes up a waiting renewal when the old licence expires" {
+	license new 100 && mv licenses/new .
+	license old 100 $((NOON + 2))
+	start "${MONITOR[@]}" -t counts -f --state state --now "@$NOON" >out 2>log
+	wait_until test -s state
+	mv new licenses
+	wait_until grep -q license_expired out
+	kill -TERM "$pid"
+	finish "$pid"
+	output=$(tail -n +3 out)
+	alerted 'counters_reset *' 'allowed_licenses [new]' 'license_expired old'
 }
 
 none_lost() {

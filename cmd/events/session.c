@@ -52,6 +52,7 @@ int session_open(struct session *session, struct tank_route *route, struct tank_
 	session->started = tank_monotonic_ms();
 	if (tank_settings_load(session->config, &session->settings, err))
 		return -1;
+	session->has_files_for_topics = tank_cli.operand_count && route->read_topics.count;
 	if (tank_cli.operand_count || session->flags.read_topics.count) {
 		tank_names_free(&route->read_topics);
 		route->read_topics = session->flags.read_topics;

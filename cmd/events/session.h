@@ -42,7 +42,8 @@ struct session {
 	struct tank_settings settings;
 	struct tank_route *route; /* in the settings, with the flags laid over it */
 	bool is_on_kafka;
-	int64_t started; /* on the monotonic clock */
+	bool has_files_for_topics; /* operands took the place of the config's topics */
+	int64_t started;	   /* on the monotonic clock */
 	struct tank_dir root;
 	struct tank_inlet *inlet;
 	struct tank_outlet *outlet; /* NULL to print */

@@ -1,13 +1,12 @@
 #include "monitor/watch.h"
 
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/stop.h"
 #include "monitor/report.h"
+#include "monitor/state_place.h"
 
 /* The wall clock can be set, and a signal can come just before a wait, so none is longer. */
 #define LONGEST_WAIT_MS 500
@@ -45,17 +44,62 @@ static int load_licenses(struct watch *watch, struct tank_err *err)
 				  watch->monitor.now, &watch->monitor.licenses, err);
 }
 
+/* Sends first and saves second: a crash between them repeats an alert, and loses none. */
+static int publish(struct watch *watch, bool is_last, struct tank_err *err)
+{
+	struct tank_monitor *monitor = &watch->monitor;
+	struct session *session = &watch->session;
+	int64_t now = tank_monotonic_ms();
+	bool must_save = is_last || monitor->lines.len ||
+			 now - watch->saved_at >= SAVE_INTERVAL_MS ||
+			 (session->inlet->is_idle && !session_reads_topics(session));
+
+	if (watch->is_reporting)
+		monitor->lines.len = 0;
+	watch->has_send_failed = session_send(session, &monitor->lines, err) < 0;
+	if (watch->has_send_failed)
+		return -1;
+	if (is_last || (session->follow && now - watch->warned_at >= SKIPPED_WARNING_MS)) {
+		tank_skipped_warn(&monitor->skipped, "invalid message");
+		watch->warned_at = now;
+	}
+	if (!must_save || !monitor->has_changed || !monitor->is_judging || watch->state.lock_fd < 0)
+		return 0;
+	monitor->has_changed = false;
+	watch->saved_at = now;
+	return tank_monitor_state_save(&watch->state, monitor, err);
+}
+
+/*
+ * Nothing else in the state tells that SIGHUP asked for an announcement. Without this, a crash
+ * could leave an organization unblocked, with the limit_reached that follows taken as sent.
+ */
+static int save_owed_announcement(struct watch *watch, struct tank_err *err)
+{
+	if (publish(watch, false, err) || tank_monitor_owe_announcement(&watch->monitor, err))
+		return -1;
+	if (watch->state.lock_fd < 0)
+		return 0;
+	return tank_monitor_state_save(&watch->state, &watch->monitor, err);
+}
+
 /* Sees to the clock and the signals, and writes the alerts that those call for. */
 static int tick(struct watch *watch, struct tank_err *err)
 {
 	struct tank_monitor *monitor = &watch->monitor;
+	bool is_new_period = tank_monitor_set_time(monitor, session_now(&watch->session));
+	bool is_asked = must_reload;
 
-	if (tank_monitor_set_time(monitor, session_now(&watch->session)) || must_reload) {
+	if (is_asked) {
 		must_reload = false;
-		monitor->must_announce = true;
-		if (load_licenses(watch, err))
-			tank_warn("%s; keeping the licences that were loaded before", err->msg);
+		if (save_owed_announcement(watch, err))
+			return -1;
 	}
+	/* Also at an expiry: a renewal that is waiting in the directory keeps its holder served. */
+	bool is_expiry = monitor->is_judging && monitor->now >= monitor->next_review;
+
+	if ((is_asked || is_new_period || is_expiry) && load_licenses(watch, err))
+		tank_warn("%s; keeping the licences that were loaded before", err->msg);
 	if (watch->session.inlet->has_caught_up && tank_monitor_review(monitor, err))
 		return -1;
 	if (must_log) {
@@ -81,52 +125,16 @@ static void note_loss(void *context, const struct tank_err *err)
 	tank_cli_report(err);
 }
 
-/* Sends first and saves second: a crash between them repeats an alert, and loses none. */
-static int publish(struct watch *watch, bool is_last, struct tank_err *err)
+/* A report of a pipe's totals that shows none must not pass for no usage. */
+static void warn_if_state_is_silent(const struct watch *watch, bool is_saved, bool is_later)
 {
-	struct tank_monitor *monitor = &watch->monitor;
-	struct session *session = &watch->session;
-	int64_t now = tank_monotonic_ms();
-	bool must_save = is_last || monitor->lines.len ||
-			 now - watch->saved_at >= SAVE_INTERVAL_MS ||
-			 (session->inlet->is_idle && !session_reads_topics(session));
-
-	if (watch->is_reporting)
-		monitor->lines.len = 0;
-	if (session_send(session, &monitor->lines, err))
-		return -1;
-	if (is_last || (session->follow && now - watch->warned_at >= SKIPPED_WARNING_MS)) {
-		tank_skipped_warn(&monitor->skipped, "invalid message");
-		watch->warned_at = now;
-	}
-	if (!must_save || !monitor->has_changed || !monitor->is_judging || watch->state.lock_fd < 0)
-		return 0;
-	monitor->has_changed = false;
-	watch->saved_at = now;
-	return tank_monitor_state_save(&watch->state, monitor, err);
-}
-
-static int open_state(struct watch *watch, struct tank_err *err)
-{
-	struct session *session = &watch->session;
-	const char *path = watch->state_path, *topic = session->route->write_topic;
-	bool will_save = !watch->is_reporting && !session->is_dry;
-	char beside_topic[PATH_MAX];
-
-	if (!path && topic && !session->is_on_kafka) {
-		if (tank_topic_check_name(topic, true, err) || session_open_root(session, err))
-			return -1;
-		snprintf(beside_topic, sizeof beside_topic, "%s/%s/%s", session->root.path, topic,
-			 TANK_MONITOR_STATE_FILE);
-		if (will_save || tank_dir_has(&session->root, topic))
-			path = beside_topic;
-	}
-	watch->has_state = path != NULL;
-	if (!path)
-		return 0;
-	if (tank_monitor_state_open(&watch->state, path, err))
-		return -1;
-	return will_save ? tank_monitor_state_lock(&watch->state, err) : 0;
+	if (!watch->is_reporting || !watch->state_path || session_reads_topics(&watch->session))
+		return;
+	if (!is_saved)
+		tank_warn("%s: no totals are saved there", watch->state_path);
+	else if (is_later)
+		tank_warn("%s: has only the totals since %s; to audit this period, give its counts",
+			  watch->state_path, tank_label_time(watch->monitor.period_start).text);
 }
 
 static int restore(struct watch *watch, struct tank_err *err)
@@ -143,6 +151,7 @@ static int restore(struct watch *watch, struct tank_err *err)
 					     err);
 	if (rc < 0)
 		return -1;
+	warn_if_state_is_silent(watch, rc > 0, monitor->period_start > now);
 	if (monitor->period_start > now && !watch->is_reporting)
 		return tank_fail(
 			err, 0,
@@ -198,7 +207,7 @@ static int start(struct watch *watch, struct tank_err *err)
 			"config");
 	if (tank_rsa_trusted(watch->public_key, &watch->key, err) ||
 	    (!watch->is_reporting && session_open_outlet(session, ALERT_PARTITION, err)) ||
-	    open_state(watch, err) || restore(watch, err) || load_licenses(watch, err))
+	    state_place_open(watch, err) || restore(watch, err) || load_licenses(watch, err))
 		return -1;
 	return open_input(watch, err);
 }
@@ -223,7 +232,7 @@ int watch_run(struct watch *watch, struct tank_err *err)
 
 		if (inlet->read(inlet, TANK_MIN(patience, LONGEST_WAIT_MS), err) == 0)
 			continue;
-		if (publish(watch, true, &later))
+		if (!watch->has_send_failed && publish(watch, true, &later))
 			session_report(&later);
 		return -1;
 	}

@@ -16,6 +16,7 @@ struct watch {
 	struct tank_monitor_state state;
 	bool has_state;
 	int64_t saved_at, warned_at; /* on the monotonic clock */
+	bool has_send_failed;	     /* so the state must not be saved again */
 	bool has_lost_input;	     /* a file or a partition was given up */
 	struct tank_err loss;
 };

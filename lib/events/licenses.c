@@ -117,7 +117,14 @@ int tank_licenses_load(const char *directory, EVP_PKEY *key, bool organization_m
 		tank_licenses_free(&set);
 		return -1;
 	}
+	size_t sound = set.count;
+
 	keep_those_that_count(&set, organization_mode, now);
+	if (sound && !set.count)
+		tank_warn("%s: no licence is used: %s", directory,
+			  organization_mode ?
+				  "none names an organization, and organization mode is on" :
+				  "each names an organization, and organization mode is off");
 	tank_licenses_free(out);
 	*out = set;
 	return 0;

@@ -124,6 +124,15 @@ bool tank_monitor_set_time(struct tank_monitor *monitor, int64_t now)
 	return true;
 }
 
+int tank_monitor_owe_announcement(struct tank_monitor *monitor, struct tank_err *err)
+{
+	/* No set of licences is written as one byte, so every set differs from this. */
+	monitor->announced.len = 0;
+	tank_buf_add_byte(&monitor->announced, 0);
+	monitor->must_announce = true;
+	return monitor->announced.failed ? tank_fail_memory(err) : 0;
+}
+
 struct count {
 	struct tank_json organization;
 	int64_t bytes, time;
@@ -283,12 +292,30 @@ static int report_lapses(struct tank_monitor *monitor, struct tank_err *err)
 	return 0;
 }
 
+/* New counts raise a total only once they have made up for those that retention took. */
+static void warn_of_missing_counts(const struct tank_monitor *monitor)
+{
+	for (size_t i = 0; i < monitor->accounts.entries.count; i++) {
+		const struct tank_account *account = monitor->accounts.entries.items[i];
+
+		if (account->read.bytes >= account->judged.bytes &&
+		    account->read.counts >= account->judged.counts)
+			continue;
+		tank_warn("counts of this period have left their topic, so usage may be too low; "
+			  "keep the topic's records since %s",
+			  tank_label_time(monitor->period_start).text);
+		return;
+	}
+}
+
 int tank_monitor_review(struct tank_monitor *monitor, struct tank_err *err)
 {
 	struct tank_buf valid = { 0 };
 
 	if (monitor->is_judging && !monitor->must_announce && monitor->now < monitor->next_review)
 		return 0;
+	if (!monitor->is_judging)
+		warn_of_missing_counts(monitor);
 	int rc = apply_licenses(monitor, &valid, err);
 
 	if (monitor->has_history &&

@@ -35,7 +35,7 @@ struct tank_lapse {
 };
 
 struct tank_monitor {
-	/* The caller sets these after init, and sets must_announce when it changes the licences. */
+	/* The caller sets these after init. Other licences take effect at the next full review. */
 	struct tank_licenses licenses;
 	bool must_announce;
 
@@ -63,6 +63,8 @@ struct tank_account *tank_monitor_account(struct tank_monitor *monitor, struct t
 
 /* Returns whether that began a new period. A clock that goes back never reopens an old one. */
 bool tank_monitor_set_time(struct tank_monitor *monitor, int64_t now);
+/* Makes the next review announce, even that of a later run, if the state is saved meanwhile. */
+int tank_monitor_owe_announcement(struct tank_monitor *monitor, struct tank_err *err);
 int tank_monitor_add(struct tank_monitor *monitor, const struct tank_message *message,
 		     struct tank_err *err);
 /* Writes the alerts that are due. Cheap when there are none; call it by `next_review`. */

@@ -80,19 +80,20 @@ sys.exit(sum(each.offset for each in offsets) != int(sys.argv[3]))' "$KAFKA_BROK
 
 @test "from cron: each message is counted once, stamped now, and each alert sent once" {
 	license one 100000
+	TANK_DIR=$PWD/not/yet/made
 	attribute enable.auto.commit true
 	flows 3000 | put "$FLOWS"
 	assert_equal "$("${COUNT[@]}" -n | totals)" '* 75000 3000'
 	quietly "${COUNT[@]}" --now "@$FAR" -n
 	assert_line --index 0 --partial "\"timestamp\":$FAR,"
 	quietly "${COUNT[@]}"
-	quietly "${MONITOR[@]}" --state state
+	quietly "${MONITOR[@]}"
 	prints '' "${COUNT[@]}" -n
 	flows 1000 | put "$FLOWS"
 	echo '{"monitor":"cpu","value":"9"}' | put "$COUNTS"
 	for _ in 1 2; do
 		quietly "${COUNT[@]}"
-		quietly "${MONITOR[@]}" --state state
+		quietly "${MONITOR[@]}"
 	done
 	assert_equal "$(messages)" 4000
 	output=$(get "$ALERTS" -p 0)

@@ -25,7 +25,7 @@ teardown() {
 	for _ in 1 2; do
 		flows 100 | tank-append rb_flow
 		quietly events-count --config config.yml
-		quietly events-monitor --config config.yml --public-key "$KEYS/vendor.pem" --state state
+		quietly events-monitor --config config.yml --public-key "$KEYS/vendor.pem"
 	done
 	assert_equal "$(tank-cat rb_monitor | totals)" '* 5000 200'
 	prints '' tank-cat rb_flow -g counters

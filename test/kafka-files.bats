@@ -121,7 +121,9 @@ listed() {
 	seq 1000 >text
 	head -c 5000 /dev/zero >zeros
 	gzip <"$LOG" >packed
-	for file in text zeros packed "$TANK_BUILD/bin/tank-ls"; do
+	# The TANK broker's .cleanup.log, whose first bytes pass for a header of magic 0.
+	printf '\tcompacted\0\0\xc6\1\0\0\0\0\0\0\tcompacted\1\0\xde\3\0\0\0\0\0\0' >note
+	for file in text zeros packed note "$TANK_BUILD/bin/tank-ls"; do
 		for command in 'tank-cat -s' 'tank-fsck -s' 'tank-fsck --repair -s' tank-dump; do
 			# shellcheck disable=SC2086 # the command has options
 			refuses 3 "^[a-z-]+: $file: is not a Kafka or TANK segment$" $command "$file"
@@ -129,6 +131,8 @@ listed() {
 	done
 	expect 3 tank-cat -s text "$LOG"
 	assert_output a
+	head -c 65 "$LOG" >stump
+	refuses 3 'stump: damaged at byte 0: the batch is cut short' tank-cat -s stump
 	refuses 1 'holds no segment' tank-cat -s .
 	refuses 1 'No such file' tank-cat -s absent
 	: >empty

@@ -4,6 +4,9 @@
 
 #include "base/file.h"
 
+#define CURRENT_MAGIC 2
+#define YEAR_3000_MS INT64_C(32503680000000)
+
 static void start_anywhere(struct tank_scan *scan, const struct tank_format *format, int fd)
 {
 	tank_scan_start(scan, format, fd, (struct tank_place){ 0, format->first_offset });
@@ -44,6 +47,14 @@ static enum tank_scan_result by_first_batch(struct tank_scan *scan, int fd, int6
 	return TANK_SCAN_BAD;
 }
 
+/* Chance bytes often make a header, and a repair would then empty a file that is no segment. */
+static bool is_convincing(const struct tank_batch *header)
+{
+	return header->magic == CURRENT_MAGIC && header->count > 0 &&
+	       header->last - header->first == header->count - 1 && header->max_timestamp > 0 &&
+	       header->max_timestamp < YEAR_3000_MS;
+}
+
 /* For a file that begins with damage. Only checksums make this safe. */
 static enum tank_scan_result by_later_batch(struct tank_scan *scan, int fd, int64_t *base)
 {
@@ -56,7 +67,8 @@ static enum tank_scan_result by_later_batch(struct tank_scan *scan, int fd, int6
 	*base = 0;
 	if (has_header && (result != TANK_SCAN_BATCH || damaged.last < scan->at.offset))
 		*base = damaged.first;
-	return result == TANK_SCAN_END && has_header ? TANK_SCAN_BATCH : result;
+	return result == TANK_SCAN_END && has_header && is_convincing(&damaged) ? TANK_SCAN_BATCH :
+										  result;
 }
 
 int tank_recognize(int fd, const char *name, struct tank_recognized *out)

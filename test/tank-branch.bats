@@ -99,6 +99,37 @@ small_segments() {
 	quietly tank-branch t b
 }
 
+@test "nor below a compaction of the line that a rewrite was made from" {
+	tank-mktopic t -c log.cleanup.policy=compact
+	printf 'k:%s\n' 0 1 2 3 | tank-append t -K:
+	tank-branch t early -c compression.type=zstd
+	tank-compact t --force
+	tank-append t -k k -m 4
+	tank-branch t --update early
+	tank-branch t same -c compression.type=zstd
+	tank-branch t renumbered -p 1
+	tank-branch t+same again --at 4
+	refuses 4 'compaction has passed 4' tank-branch t+same b --at 2
+	refuses 4 'compaction has passed 4' tank-branch t+again b --at 2
+	refuses 4 'compaction has passed 2' tank-branch t+renumbered b --at 0
+	quietly tank-branch t+early b --at 2
+	prints 1 tank-cat t+b --latest
+}
+
+@test "nor below the TANK broker's compaction" {
+	needs_samples
+	cp -r --no-preserve=mode "$TANK_SAMPLES/tank/data/." "$TANK_DIR"
+	refuses 4 'compacted/0: .* compaction has passed 455' tank-branch compacted b --at 100
+	quietly tank-branch compacted all
+	refuses 4 'compaction has passed 455' tank-branch compacted+all b --at 100
+	quietly tank-branch compacted k -c log.format=kafka
+	refuses 4 'compaction has passed 455' tank-branch compacted+k b --at 100
+	# The broker's note is still there when the name is used again.
+	tank-rmtopic compacted
+	seq 5 | tank-append --create compacted
+	quietly tank-branch compacted b --at 2
+}
+
 @test "a topic in TANK's format forks in that format" {
 	tank-mktopic t -c log.format=tank -c log.segment.bytes=400
 	numbered 1 12 | tank-append t

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/stop.h"
+#include "branch/floor.h"
 #include "branch/survey.h"
 #include "log/admin.h"
 #include "log/maintenance.h"
@@ -328,6 +329,8 @@ static int save_line(struct tank_carrier *carrier, struct tank_err *err)
 	struct tank_branch *branch = carrier->branch;
 	const struct tank_offsets *next = &carrier->at.next;
 
+	if (tank_floors_inherit(branch, carrier->parent, err))
+		return -1;
 	for (size_t i = 0; i < next->count; i++)
 		if (tank_offsets_set(&branch->line.carried, (int)i, next->items[i], err))
 			return -1;

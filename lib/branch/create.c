@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "branch/floor.h"
 #include "branch/positions.h"
 #include "branch/share.h"
 #include "branch/survey.h"
@@ -117,11 +118,15 @@ static int share_history(struct creation *creation, struct tank_err *err)
 	struct tank_line *line = &creation->made.line;
 	int rc = find_fork(creation, &line->carried, err);
 
+	if (rc == 0)
+		rc = tank_floors_find(creation->parent, &line->floors, err);
+
 	for (int number = 0; rc == 0 && number < creation->made.topic.partitions; number++) {
 		struct tank_partition from = tank_partition_of(&creation->parent->topic, number);
 		struct tank_partition to = tank_partition_of(&creation->made.topic, number);
 
-		rc = tank_share_partition(&from, &to, line->carried.items[number], err);
+		rc = tank_share_partition(&from, &to, line->carried.items[number],
+					  tank_offsets_at(&line->floors, number), err);
 		tank_partition_close(&from);
 		tank_partition_close(&to);
 	}

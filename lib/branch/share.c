@@ -209,13 +209,15 @@ static void roll_if_large(struct tank_partition *part, int64_t fork)
 	tank_appender_close(&appender);
 }
 
-static int check_fork(struct tank_partition *part, int64_t fork, struct tank_err *err)
+static int check_fork(struct tank_partition *part, int64_t fork, int64_t floor,
+		      struct tank_err *err)
 {
 	const char *topic = part->topic->name;
 	int64_t start = part->segments.items[0].base;
 	struct tank_cleaner cleaner;
 	int rc = tank_cleaner_load(part, &cleaner, err);
 
+	floor = TANK_MAX(floor, cleaner.clean);
 	if (rc == 0 && fork < start)
 		rc = tank_fail_as(err, TANK_OUT_OF_RANGE,
 				  "%s/%d: cannot fork at offset %" PRId64
@@ -225,12 +227,12 @@ static int check_fork(struct tank_partition *part, int64_t fork, struct tank_err
 		rc = tank_fail(err, 0,
 			       "%s/%d: a compaction was interrupted; run tank-compact first", topic,
 			       part->number);
-	else if (rc == 0 && fork < cleaner.clean)
+	else if (rc == 0 && fork < floor)
 		rc = tank_fail_as(err, TANK_OUT_OF_RANGE,
 				  "%s/%d: cannot fork at offset %" PRId64
 				  ": compaction has passed %" PRId64
 				  ", and may have dropped values that were the newest at the fork",
-				  topic, part->number, fork, cleaner.clean);
+				  topic, part->number, fork, floor);
 	tank_cleaner_free(&cleaner);
 	return rc;
 }
@@ -254,13 +256,13 @@ static int copy_losses(struct tank_partition *from, struct tank_partition *to, i
 }
 
 static int share_locked(struct tank_partition *from, struct tank_partition *to, int64_t fork,
-			struct tank_err *err)
+			int64_t floor, struct tank_err *err)
 {
 	if (tank_partition_list(from, err))
 		return -1;
 	if (!from->segments.count)
 		return 0;
-	if (check_fork(from, fork, err))
+	if (check_fork(from, fork, floor, err))
 		return -1;
 	roll_if_large(from, fork);
 	if (tank_partition_list(from, err) || share_segments(from, to, fork, err) ||
@@ -273,10 +275,10 @@ static int share_locked(struct tank_partition *from, struct tank_partition *to, 
 }
 
 int tank_share_partition(struct tank_partition *from, struct tank_partition *to, int64_t fork,
-			 struct tank_err *err)
+			 int64_t floor, struct tank_err *err)
 {
 	int lock = tank_partition_open(to, err) ? -1 : tank_maintenance_lock(from, true, err);
-	int rc = lock < 0 ? -1 : share_locked(from, to, fork, err);
+	int rc = lock < 0 ? -1 : share_locked(from, to, fork, floor, err);
 
 	tank_file_close(&lock);
 	return rc ? -1 : tank_dir_sync(&to->dir, err);

@@ -7,9 +7,10 @@
 /*
  * Closed segments are linked, and the one that the fork falls in is copied up to there. It holds
  * off the parent's maintenance meanwhile, and syncs what it makes. `to` is empty and unpublished.
+ * `floor` is the one of branch/floor.h, which a compaction may have raised since.
  */
 int tank_share_partition(struct tank_partition *from, struct tank_partition *to, int64_t fork,
-			 struct tank_err *err);
+			 int64_t floor, struct tank_err *err);
 
 /* A copy with the same time of last change. A file that is missing is no error. Syncs the file. */
 int tank_share_copy(const struct tank_dir *from, const struct tank_dir *to, const char *name,

@@ -25,6 +25,7 @@ void tank_line_free(struct tank_line *line)
 	free(line->ancestors.items);
 	free(line->carried.items);
 	free(line->ends.items);
+	free(line->floors.items);
 	*line = (struct tank_line){ 0 };
 }
 
@@ -59,7 +60,8 @@ static int decode(const struct tank_topic *topic, struct tank_fields *fields,
 	take_name(fields, line->parent);
 	line->created = tank_fields_take(fields);
 	line->is_tracking = tank_fields_take(fields);
-	if (take_offsets(fields, &line->carried, err) || take_offsets(fields, &line->ends, err))
+	if (take_offsets(fields, &line->carried, err) || take_offsets(fields, &line->ends, err) ||
+	    take_offsets(fields, &line->floors, err))
 		return -1;
 	while (tank_fields_remain(fields)) {
 		struct tank_ancestor *ancestor = tank_array_add(&line->ancestors);
@@ -112,6 +114,7 @@ int tank_line_save(const struct tank_topic *topic, const struct tank_line *line,
 	tank_state_add(&buf, line->is_tracking);
 	add_offsets(&buf, &line->carried);
 	add_offsets(&buf, &line->ends);
+	add_offsets(&buf, &line->floors);
 	for (size_t i = 0; i < line->ancestors.count; i++) {
 		const struct tank_ancestor *ancestor = &line->ancestors.items[i];
 

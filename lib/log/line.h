@@ -51,8 +51,9 @@ struct tank_line {
 	int64_t created;
 	int64_t is_tracking; /* a switch brings it up to date first */
 	struct tank_offsets
-		carried;	  /* where an update goes on in each of the parent's partitions */
-	struct tank_offsets ends; /* its own, after the last update */
+		carried;	    /* where an update goes on in each of the parent's partitions */
+	struct tank_offsets ends;   /* its own, after the last update */
+	struct tank_offsets floors; /* compaction had passed these before the records came here */
 	TANK_ARRAY(struct tank_ancestor) ancestors; /* the parent first */
 	int64_t history;			    /* from .history; 0 for none */
 };

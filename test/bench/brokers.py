@@ -17,6 +17,8 @@ KAFKA_JVM = ["-Xms1G", "-Xmx1G", "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMilli
              "-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent",
              "-XX:MaxInlineLevel=15"]
 API_VERSIONS = struct.pack(">ihhih", 10, 18, 0, 0, -1)
+# Else librdkafka sleeps for a second whenever a fast server has filled its queue.
+ROOMY_QUEUE = ["-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2097151"]
 
 
 @dataclass

@@ -80,7 +80,7 @@ sys.exit(sum(each.offset for each in offsets) != int(sys.argv[3]))' "$KAFKA_BROK
 
 @test "from cron: each message is counted once, stamped now, and each alert sent once" {
 	license one 100000
-	TANK_DIR=$PWD/not/yet/made
+	export TANK_DIR=$PWD/not/yet/made
 	attribute enable.auto.commit true
 	flows 3000 | put "$FLOWS"
 	assert_equal "$("${COUNT[@]}" -n | totals)" '* 75000 3000'

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from statistics import median, quantiles
 
-from brokers import Broker, java, kafka, tank_serve
+from brokers import ROOMY_QUEUE, Broker, java, kafka, tank_serve
 from harness import MB, Bench, BenchError, Goal, Job, Result, Unavailable
 from inputs import Lines, flows
 
@@ -20,8 +20,6 @@ WARM_UPS = 2
 PINGS = 1000
 IDLE_CONNECTIONS = 1000
 NO_PEAK = 1 << 62  # memory has rows of its own
-# Else librdkafka sleeps for a second whenever a fast server has filled its queue.
-ROOMY_QUEUE = ["-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2097151"]
 
 
 def kcat(broker: Broker, topic: str, *options: str) -> list[str]:

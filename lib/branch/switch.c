@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
+#include "branch/clients.h"
 #include "branch/handover.h"
 #include "branch/survey.h"
 #include "log/freeze.h"
@@ -155,7 +156,8 @@ static int switch_frozen(struct tank_switch *job, bool *is_done, struct tank_err
 	if (job->left_behind)
 		await_receipts(&job->from->topic);
 	if (tank_transfers_save(&job->transfers, err) ||
-	    tank_handover_copy(job->from, job->to, job->left_behind > 0, err))
+	    tank_handover_copy(job->from, job->to, job->left_behind > 0, err) ||
+	    tank_clients_hand_over(&job->from->topic, &job->to->topic, job->left_behind > 0, err))
 		return -1;
 	/* In the topic's directory, only its file will have the line's name. */
 	if (!job->catches_up && tank_line_save(&job->to->topic, &job->to->line, err))

@@ -199,14 +199,22 @@ static void forget_old(struct tank_producers *producers, const struct tank_unset
 	producers->count = kept;
 }
 
+static int lock_file(const struct tank_partition *part, struct tank_err *err)
+{
+	int fd = tank_file_open(&part->dir, LOCK_FILE, TANK_CREATE, err);
+
+	if (fd >= 0 && tank_lock_bytes(fd, 0, 1, true, part->dir.path, err))
+		tank_file_close(&fd);
+	return fd;
+}
+
 static int save(struct tank_producers *producers, const struct tank_partition *part,
 		const struct tank_unsettled *unsettled, struct tank_err *err)
 {
-	int rc = -1, fd = tank_file_open(&part->dir, LOCK_FILE, TANK_CREATE, err);
+	int rc = -1, fd = lock_file(part, err);
 	int64_t synced;
 
-	if (fd >= 0 && tank_lock_bytes(fd, 0, 1, true, part->dir.path, err) == 0 &&
-	    tank_producers_load(producers, part, err) >= 0 &&
+	if (fd >= 0 && tank_producers_load(producers, part, err) >= 0 &&
 	    tank_sync_through(part->topic, part->number, producers->next, &synced, err) == 0) {
 		forget_old(producers, unsettled);
 		rc = store(producers, part, err);
@@ -219,6 +227,46 @@ int tank_producers_save(struct tank_producers *producers, const struct tank_part
 			struct tank_err *err)
 {
 	return save(producers, part, NULL, err);
+}
+
+static void keep_only(struct tank_producers *producers, bool of_checkpoints)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < producers->count; i++)
+		if (((producers->items[i].id & TANK_CHECKPOINT_ID_BIT) != 0) == of_checkpoints)
+			producers->items[kept++] = producers->items[i];
+	producers->count = kept;
+}
+
+int tank_producers_replace_clients(struct tank_producers *clients,
+				   const struct tank_partition *part, int64_t end,
+				   struct tank_err *err)
+{
+	struct tank_producers all = { 0 };
+	int fd = lock_file(part, err);
+	int64_t synced;
+	int failed = fd < 0 || tank_producers_load(&all, part, err) < 0 ||
+		     tank_sync_through(part->topic, part->number, end, &synced, err);
+
+	keep_only(&all, true);
+	keep_only(clients, false);
+	for (size_t i = 0; !failed && i < clients->count; i++) {
+		struct tank_producer_state *state = find_or_add(&all, clients->items[i].id);
+
+		if (!state) {
+			failed = tank_fail_memory(err) != 0;
+			break;
+		}
+		*state = clients->items[i];
+		for (int j = 0; j < state->count; j++)
+			state->recent[j].offset = TANK_MIN(state->recent[j].offset, end - 1);
+	}
+	all.next = end;
+	failed = failed || store(&all, part, err);
+	tank_file_close(&fd);
+	free(all.items);
+	return -failed;
 }
 
 int tank_producers_preserve(const struct tank_partition *part, int64_t below, struct tank_err *err)

@@ -63,6 +63,14 @@ int tank_producers_save(struct tank_producers *producers, const struct tank_part
 			struct tank_err *err);
 
 /*
+ * Makes the file's Kafka clients those of another log, as if all their batches lay below `end`,
+ * where this one ends. It changes `clients`.
+ */
+int tank_producers_replace_clients(struct tank_producers *clients,
+				   const struct tank_partition *part, int64_t end,
+				   struct tank_err *err);
+
+/*
  * Call this after choosing closed segments to remove or rewrite, and before touching them; `below`
  * is where the last of them ends. It reads them only if someone may need their producers. A batch
  * that is rewritten must lose its producer id.

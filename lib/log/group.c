@@ -8,6 +8,7 @@
 #include "log/missed.h"
 
 #define RECORD_LOCK (TANK_SLOT_LOCKS - 1)
+#define NOTE_MARK (-1)
 #define NO_POSITION ((struct tank_position){ .offset = -1, .purged = -1 })
 
 static const struct tank_slot_kind kind = { ".groups", { "TKGR", 1 } };
@@ -19,8 +20,16 @@ int tank_group_open(struct tank_group *group, const struct tank_topic *topic, co
 	return tank_slot_open(&group->slot, &kind, topic, name, err);
 }
 
+static void forget_notes(struct tank_group *group)
+{
+	while (group->notes.count)
+		free(group->notes.items[--group->notes.count]);
+}
+
 void tank_group_close(struct tank_group *group)
 {
+	forget_notes(group);
+	free(group->notes.items);
 	tank_slot_close(&group->slot);
 	free(group->positions.items);
 	*group = (struct tank_group){ 0 };
@@ -62,6 +71,33 @@ struct tank_position tank_group_position(const struct tank_group *group, int par
 							    NO_POSITION;
 }
 
+const char *tank_group_note(const struct tank_group *group, int partition)
+{
+	const char *note =
+		(size_t)partition < group->notes.count ? group->notes.items[partition] : NULL;
+
+	return note ? note : "";
+}
+
+static int set_note(struct tank_group *group, int partition, struct tank_bytes note,
+		    struct tank_err *err)
+{
+	while (note.len && group->notes.count <= (size_t)partition) {
+		char **added = tank_array_add(&group->notes);
+
+		if (!added)
+			return tank_fail_memory(err);
+		*added = NULL;
+	}
+	if (group->notes.count <= (size_t)partition)
+		return 0;
+
+	char **slot = &group->notes.items[partition];
+	free(*slot);
+	*slot = note.len ? strndup((const char *)note.data, note.len) : NULL;
+	return note.len && !*slot ? tank_fail_memory(err) : 0;
+}
+
 int tank_group_set(struct tank_group *group, int partition, struct tank_position position,
 		   struct tank_err *err)
 {
@@ -72,8 +108,19 @@ int tank_group_set(struct tank_group *group, int partition, struct tank_position
 			return tank_fail_memory(err);
 		*added = NO_POSITION;
 	}
+	bool has_moved = group->positions.items[partition].offset != position.offset;
 	group->positions.items[partition] = position;
-	return 0;
+	return has_moved ? set_note(group, partition, (struct tank_bytes){ 0 }, err) : 0;
+}
+
+static struct tank_bytes take_note(struct tank_fields *fields)
+{
+	struct tank_fields rest = *fields;
+
+	if (tank_fields_take(&rest) != NOTE_MARK)
+		return (struct tank_bytes){ 0 };
+	*fields = rest;
+	return tank_fields_take_bytes(fields);
 }
 
 static int decode(struct tank_group *group, struct tank_fields *fields, struct tank_err *err)
@@ -95,7 +142,8 @@ static int decode(struct tank_group *group, struct tank_fields *fields, struct t
 		position.saved_at = tank_fields_take_time(fields);
 		if (partition < 0 || partition >= TANK_PARTITIONS_MAX || position.offset < 0)
 			fields->overrun = true;
-		else if (tank_group_set(group, (int)partition, position, err))
+		else if (tank_group_set(group, (int)partition, position, err) ||
+			 set_note(group, (int)partition, take_note(fields), err))
 			return -1;
 	}
 	return fields->overrun ? tank_slot_fail_damaged(&group->slot, err) : 0;
@@ -113,6 +161,7 @@ int tank_group_load(struct tank_group *group, struct tank_err *err)
 	group->is_foreign = false;
 	group->first_partitions = 0;
 	group->positions.count = 0;
+	forget_notes(group);
 	if (rc > 0)
 		rc = decode(group, &fields, err);
 	tank_buf_free(&buf);
@@ -133,6 +182,7 @@ int tank_group_store(struct tank_group *group, struct tank_err *err)
 	tank_state_add(&buf, group->first_partitions);
 	for (size_t number = 0; number < group->positions.count; number++) {
 		const struct tank_position *position = &group->positions.items[number];
+		const char *note = tank_group_note(group, (int)number);
 
 		if (position->offset < 0)
 			continue;
@@ -140,6 +190,10 @@ int tank_group_store(struct tank_group *group, struct tank_err *err)
 		tank_state_add(&buf, position->offset);
 		tank_state_add(&buf, position->purged);
 		tank_state_add(&buf, position->saved_at);
+		if (*note) {
+			tank_state_add(&buf, NOTE_MARK);
+			tank_state_add_bytes(&buf, tank_bytes_of(note));
+		}
 	}
 	int rc = tank_slot_save(&group->slot, &buf, err);
 	tank_buf_free(&buf);
@@ -166,7 +220,9 @@ static int save_locked(struct tank_group *group, const struct tank_move *moves, 
 			continue;
 		if ((move->purged == TANK_PURGED_BY_NOW &&
 		     tank_missed_purged(group->slot.topic, move->partition, &new.purged, err)) ||
-		    tank_group_set(group, move->partition, new, err))
+		    tank_group_set(group, move->partition, new, err) ||
+		    (move->note &&
+		     set_note(group, move->partition, tank_bytes_of(move->note), err)))
 			return -1;
 		has_changed = true;
 	}

@@ -3,14 +3,16 @@
  *
  * The record is a slot (log/slot.h) in .groups, "TKGR" version 1: the topic's history id, how many
  * partitions the topic had when the group began, and then for each position its partition, offset,
- * purged offset and time. Lock N is partition N's; the last is held while the record is replaced,
- * so workers that share a topic keep each other's positions.
+ * purged offset and time, perhaps followed by -1 and a note. Lock N is partition N's; the last is
+ * held while the record is replaced, so workers that share a topic keep each other's positions.
  */
 #ifndef TANK_LOG_GROUP_H
 #define TANK_LOG_GROUP_H
 
 #include "log/selection.h"
 #include "log/slot.h"
+
+#define TANK_NOTE_MAX 4096
 
 struct tank_position {
 	int64_t offset; /* the next to read; -1 when none is saved */
@@ -26,6 +28,7 @@ struct tank_group {
 	bool is_foreign; /* the positions are from another line of history, and are left out */
 	int64_t first_partitions;
 	TANK_ARRAY(struct tank_position) positions;
+	TANK_ARRAY(char *) notes; /* by partition; NULL for none */
 };
 
 /* Touches no file. Borrows the topic. After a failure, closing is harmless. */
@@ -43,6 +46,9 @@ int tank_group_lock(struct tank_group *group, const struct tank_partition_set *p
 int tank_group_load(struct tank_group *group, struct tank_err *err);
 struct tank_position tank_group_position(const struct tank_group *group, int partition);
 
+/* The text that a Kafka client committed with the position, or "". It lasts until the next load. */
+const char *tank_group_note(const struct tank_group *group, int partition);
+
 /* For tank_move's `purged`: whatever has been purged by now. */
 #define TANK_PURGED_BY_NOW INT64_MIN
 
@@ -51,6 +57,7 @@ struct tank_move {
 	int64_t offset, purged;
 	bool is_conditional; /* it is made only if the saved position is still `from` */
 	struct tank_position from;
+	const char *note; /* with NULL, the old one stays for as long as its offset does */
 };
 
 /*

@@ -1,5 +1,22 @@
 #include "wire/attend.h"
 
+#include "base/clock.h"
+
+/*
+ * Members hold offsets of the old topic, and would commit them to the new one. Only those that have
+ * been put out of the group are sure to forget them.
+ */
+static void check_claims(struct tank_broker *broker, struct tank_cohort *cohort)
+{
+	const struct tank_claim *replaced = tank_claims_find_replaced(&cohort->claims);
+
+	if (!replaced)
+		return;
+	tank_broker_complain(broker, "group '%.200s': %s was replaced, so its members start afresh",
+			     cohort->name, replaced->topic.name);
+	tank_cohort_dissolve(cohort, tank_monotonic_ms());
+}
+
 enum tank_code tank_attend(struct tank_call *call, const char *group)
 {
 	if (!*group || strlen(group) > TANK_SLOT_NAME_MAX)
@@ -11,6 +28,7 @@ enum tank_code tank_attend(struct tank_call *call, const char *group)
 		tank_roster_release(call->cohort);
 	call->cohort = cohort;
 	pthread_mutex_lock(&cohort->lock);
+	check_claims(call->broker, cohort);
 	return TANK_CODE_NONE;
 }
 

@@ -47,6 +47,30 @@ int tank_broker_close(struct tank_broker *broker, struct tank_err *err)
 	return tank_store_close(&broker->store, err);
 }
 
+void tank_client_close(struct tank_client *client)
+{
+	free(client->refusals.items);
+}
+
+/* A slot holds a message's checksum, and the second in which it was last told. */
+static bool is_news(struct tank_broker *broker, const char *message)
+{
+	uint32_t sum = tank_crc32c(0, message, strlen(message));
+	uint32_t second = (uint32_t)(tank_monotonic_ms() / 1000);
+	size_t oldest = 0;
+
+	for (size_t i = 0; i < TANK_COMPLAINTS; i++) {
+		uint64_t last = broker->complaints[i];
+
+		if (last >> 32 == sum && second - (uint32_t)last < COMPLAINT_SECONDS)
+			return false;
+		if ((uint32_t)last < (uint32_t)broker->complaints[oldest])
+			oldest = i;
+	}
+	broker->complaints[oldest] = (uint64_t)sum << 32 | second;
+	return true;
+}
+
 void tank_broker_complain(struct tank_broker *broker, const char *format, ...)
 {
 	char message[1024];
@@ -55,16 +79,8 @@ void tank_broker_complain(struct tank_broker *broker, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(message, sizeof message, format, args);
 	va_end(args);
-
-	/* A slot holds a message's checksum, and the second in which it was last told. */
-	uint32_t sum = tank_crc32c(0, message, strlen(message));
-	uint32_t second = (uint32_t)(tank_monotonic_ms() / 1000);
-	_Atomic uint64_t *slot = &broker->complaints[sum % TANK_COMPLAINTS];
-	uint64_t last = *slot;
-	if (last >> 32 == sum && second - (uint32_t)last < COMPLAINT_SECONDS)
-		return;
-	*slot = (uint64_t)sum << 32 | second;
-	tank_warn("%s", message);
+	if (is_news(broker, message))
+		tank_warn("%s", message);
 }
 
 enum tank_code tank_call_blame(struct tank_call *call, const struct tank_err *err)

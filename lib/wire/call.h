@@ -9,11 +9,12 @@
 
 #include "wire/address.h"
 #include "wire/ahead.h"
+#include "wire/refusals.h"
 #include "wire/request.h"
 #include "wire/roster.h"
 #include "wire/store.h"
 
-#define TANK_COMPLAINTS 32
+#define TANK_COMPLAINTS 256
 
 struct tank_broker_options {
 	bool is_read_only, creates_topics, will_sync;
@@ -29,6 +30,7 @@ struct tank_broker {
 
 struct tank_client {
 	struct tank_endpoint own, advertised; /* where it is, and where it is told to find us */
+	struct tank_refusals refusals;	      /* for its calls, which run one at a time */
 };
 
 /* A sync that must succeed before the reply may go. */
@@ -55,7 +57,7 @@ enum tank_outcome {
 /* Zeroed, with the first three members set, is ready to run. Times are monotonic. */
 struct tank_call {
 	struct tank_broker *broker;
-	const struct tank_client *client;
+	struct tank_client *client;
 	struct tank_buf frame; /* without the size */
 
 	int64_t first_run_at; /* 0 until then */
@@ -82,6 +84,8 @@ struct tank_turn {
 	struct tank_hosted *locked; /* stays locked, since the next batch is likely to be for it */
 	struct tank_decoder decoder;
 	struct tank_buf converted, scratch;
+	const struct tank_call *unprepared; /* its calls, until tank_turn_prepare has seen them */
+	size_t unprepared_count;
 };
 
 void tank_broker_open(struct tank_broker *broker, const struct tank_dir *root,
@@ -89,6 +93,8 @@ void tank_broker_open(struct tank_broker *broker, const struct tank_dir *root,
 int tank_broker_close(struct tank_broker *broker, struct tank_err *err);
 /* A warning that is not repeated within a minute: clients retry without tiring. */
 TANK_PRINTF(2) void tank_broker_complain(struct tank_broker *broker, const char *format, ...);
+
+void tank_client_close(struct tank_client *client);
 
 void tank_call_run(struct tank_call *call, struct tank_turn *turn);
 /* Optional work for when the reply has gone. It may wait for the disk. */

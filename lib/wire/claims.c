@@ -19,6 +19,26 @@ void tank_claims_close(struct tank_claims *claims)
 		drop(&claims->first);
 }
 
+const struct tank_claim *tank_claims_find_replaced(const struct tank_claims *claims)
+{
+	const struct tank_claim *claim = claims->first;
+
+	while (claim && (tank_topic_is_current(&claim->topic) ||
+			 !tank_dir_has(claim->topic.root, claim->topic.name)))
+		claim = claim->next;
+	return claim;
+}
+
+void tank_claims_prune(struct tank_claims *claims)
+{
+	for (struct tank_claim **link = &claims->first; *link;) {
+		if (tank_topic_is_current(&(*link)->topic))
+			link = &(*link)->next;
+		else
+			drop(link);
+	}
+}
+
 struct tank_claim *tank_claims_take(struct tank_claims *claims, const struct tank_dir *root,
 				    const char *topic, const char *group, struct tank_err *err)
 {
@@ -30,8 +50,10 @@ struct tank_claim *tank_claims_take(struct tank_claims *claims, const struct tan
 		tank_topic_notice_growth(&(*link)->topic);
 		return *link;
 	}
-	if (*link)
-		drop(link);
+	if (*link) {
+		tank_fail(err, ENOENT, "%s", topic);
+		return NULL;
+	}
 	claim = calloc(1, sizeof *claim);
 	if (!claim) {
 		tank_fail_memory(err);

@@ -16,11 +16,15 @@ struct tank_claims {
 };
 
 /*
- * Finds the claim on the directory that has this name now, or makes it. It never waits: the status
- * is TANK_BUSY when another process has the group, and err->code ENOENT when there is no topic.
+ * Finds the claim on this topic, or makes it. It never waits: the status is TANK_BUSY when another
+ * process has the group. err->code is ENOENT when there is no topic, or the claimed one is gone.
  */
 struct tank_claim *tank_claims_take(struct tank_claims *claims, const struct tank_dir *root,
 				    const char *topic, const char *group, struct tank_err *err);
+/* A claim whose name now leads to another topic, or NULL. */
+const struct tank_claim *tank_claims_find_replaced(const struct tank_claims *claims);
+/* Gives up those whose topic is gone. */
+void tank_claims_prune(struct tank_claims *claims);
 void tank_claims_close(struct tank_claims *claims);
 
 #endif

@@ -127,6 +127,7 @@ static void begin_generation(struct tank_cohort *cohort, int64_t now)
 	free(cohort->protocol);
 	cohort->protocol = protocol ? strdup(protocol) : NULL;
 	memcpy(cohort->leader, leader->id, sizeof cohort->leader);
+	tank_claims_prune(&cohort->claims);
 	cohort->generation = cohort->generation % INT32_MAX + 1;
 	for (size_t i = 0; i < cohort->members.count; i++) {
 		cohort->members.items[i].generation = cohort->generation;
@@ -163,6 +164,13 @@ void tank_cohort_remove(struct tank_cohort *cohort, struct tank_attendee *member
 	drop(cohort, member);
 	rebalance(cohort, now);
 	tank_cohort_advance(cohort, now);
+}
+
+void tank_cohort_dissolve(struct tank_cohort *cohort, int64_t now)
+{
+	while (cohort->members.count)
+		drop(cohort, &cohort->members.items[cohort->members.count - 1]);
+	rebalance(cohort, now);
 }
 
 enum tank_code tank_cohort_check_join(const struct tank_cohort *cohort,

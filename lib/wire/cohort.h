@@ -69,6 +69,7 @@ enum tank_code tank_cohort_hear(struct tank_cohort *cohort, const struct tank_re
 enum tank_code tank_cohort_assign(struct tank_cohort *cohort, const struct tank_request *sync,
 				  int64_t now);
 void tank_cohort_remove(struct tank_cohort *cohort, struct tank_attendee *member, int64_t now);
+void tank_cohort_dissolve(struct tank_cohort *cohort, int64_t now);
 /* Does what has come due: expiries, and the end of a phase. */
 void tank_cohort_advance(struct tank_cohort *cohort, int64_t now);
 

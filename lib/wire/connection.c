@@ -64,7 +64,7 @@ static void run_calls(void *context)
 {
 	struct tank_connection *connection = context;
 	struct tank_call *call = connection->due;
-	struct tank_turn turn = { 0 };
+	struct tank_turn turn = { .unprepared = call, .unprepared_count = connection->running };
 	size_t count = 0;
 
 	for (;; call = call->next) {
@@ -220,6 +220,7 @@ static void close_connection(struct tank_connection *connection)
 	}
 	if (connection->arriving)
 		free_call(connection, connection->arriving);
+	tank_client_close(&connection->client);
 	set_parked(connection, false);
 	LIST_REMOVE(connection, in_all);
 	connection->hub->connections--;

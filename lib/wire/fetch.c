@@ -12,6 +12,8 @@
 #define COPY_MAX ((int64_t)(32 * TANK_KIB))
 /* A fetch that has too little reads it all again when it wakes, so it does not wake at once. */
 #define GATHER_MS 10
+/* kafka-python 2.0 asks with this, and crashes at a partition's part that is only empty batches. */
+#define FRAIL_VERSION 4
 
 struct fetch {
 	struct tank_call *call;
@@ -25,6 +27,7 @@ struct portion {
 	struct tank_transactions *transactions;
 	struct tank_bounds bounds;
 	int64_t room, bytes;
+	bool has_records;
 	bool is_in_range; /* the last batch ends the reply's last range */
 };
 
@@ -60,7 +63,9 @@ static int add_batch(struct fetch *fetch, struct portion *portion, const struct 
 
 	if (is_aborted < 0)
 		return -1;
-	portion->is_in_range = !is_aborted && batch->magic == 2 &&
+	portion->has_records |= batch->count > 0 && !is_aborted;
+	fetch->has_records |= portion->has_records;
+	portion->is_in_range = portion->has_records && !is_aborted && batch->magic == 2 &&
 			       add_to_range(&fetch->call->reply, portion, batch, is_same_file);
 	if (is_aborted) {
 		if (tank_batch_fill_gap(&tank_kafka_format, batch->first, batch->last + 1, out,
@@ -74,7 +79,6 @@ static int add_batch(struct fetch *fetch, struct portion *portion, const struct 
 		tank_buf_add(out, batch->data, batch->size);
 	}
 	portion->bytes += (int64_t)(portion->is_in_range ? batch->size : out->len - before);
-	fetch->has_records |= batch->count > 0 && !is_aborted;
 	return 0;
 }
 
@@ -141,7 +145,7 @@ static int read_partition(struct fetch *fetch, struct tank_hosted *hosted, int64
 		offset = TANK_MIN(reader->part.format->first_offset, reader->end);
 	portion->bytes = tank_ahead_take(loan, offset, portion->room, &fetch->call->reply);
 	if (portion->bytes) {
-		fetch->has_records = true;
+		fetch->has_records = portion->has_records = true;
 		offset = reader->offset;
 	}
 	bool is_there = reader->offset == offset && offset >= reader->start &&
@@ -161,6 +165,25 @@ static int read_partition(struct fetch *fetch, struct tank_hosted *hosted, int64
 	return 0;
 }
 
+/* Such a client passes them when a record follows, and until then waits as if at the end. */
+static void withhold_empty(struct tank_call *call, struct portion *portion)
+{
+	if (call->request.version > FRAIL_VERSION || portion->has_records ||
+	    portion->bytes > FETCH_MAX)
+		return;
+	call->reply.bytes.len -= (size_t)portion->bytes;
+	portion->bytes = 0;
+}
+
+static enum tank_code blame(struct tank_call *call, const struct tank_err *err)
+{
+	/* Most clients then jump to the end, and tell nobody. */
+	if (err->status == TANK_OUT_OF_RANGE)
+		tank_broker_complain(call->broker, "refused a fetch from %s: %s",
+				     call->client->own.host, err->msg);
+	return tank_call_blame(call, err);
+}
+
 static void answer_partition(struct fetch *fetch, const char *topic,
 			     const struct tank_asked_partition *asked)
 {
@@ -178,10 +201,12 @@ static void answer_partition(struct fetch *fetch, const char *topic,
 	size_t size_at = tank_reply_int32(reply, 0);
 
 	struct tank_hosted *hosted = tank_call_hold(call, topic, asked->number, &err);
-	if (!hosted || read_partition(fetch, hosted, asked->offset, &portion, &err)) {
+	bool has_failed = !hosted || read_partition(fetch, hosted, asked->offset, &portion, &err);
+	withhold_empty(call, &portion);
+	if (has_failed) {
 		/* What lies before the trouble is delivered, and the next fetch meets it first. */
 		if (!portion.bytes)
-			tank_reply_set(reply, code_at, 2, tank_call_blame(call, &err));
+			tank_reply_set(reply, code_at, 2, blame(call, &err));
 		fetch->is_urgent = true;
 	} else {
 		tank_call_await(call, &hosted->watched.count, portion.bounds.changes);

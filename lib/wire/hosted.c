@@ -97,6 +97,20 @@ void tank_hosted_unlock(struct tank_hosted *hosted)
 	pthread_mutex_unlock(&hosted->write_lock);
 }
 
+int tank_hosted_get_ready(struct tank_hosted *hosted, bool needs_ledger, struct tank_err *err)
+{
+	hosted->was_ready = true;
+	if (!needs_ledger)
+		return 0;
+	hosted->was_ledger_ready = true;
+	return tank_ledger_update(&hosted->ledger, &hosted->appender, &hosted->config, err);
+}
+
+bool tank_hosted_is_ready(const struct tank_hosted *hosted, bool needs_ledger)
+{
+	return needs_ledger ? hosted->was_ledger_ready : hosted->was_ready;
+}
+
 int tank_hosted_append(struct tank_hosted *hosted, uint8_t *data, const struct tank_pending *batch,
 		       int64_t *offset, struct tank_err *err)
 {

@@ -52,6 +52,7 @@ struct tank_hosted {
 	struct tank_ledger ledger;
 	int64_t configured_at, written_at, dirty_since, unsynced_records;
 	bool keeps_files;
+	atomic_bool was_ready, was_ledger_ready; /* these are read with no lock */
 
 	pthread_mutex_t read_lock; /* never held while waiting for the disk */
 	struct tank_bounds bounds;
@@ -69,6 +70,10 @@ void tank_hosted_tidy(struct tank_hosted *hosted, int64_t now);
 /* As tank_appender_lock, with `config` up to date. The same thread unlocks. */
 int tank_hosted_lock(struct tank_hosted *hosted, struct tank_err *err);
 void tank_hosted_unlock(struct tank_hosted *hosted);
+/* Brings the ledger up to date, if it is needed. Needs the lock. */
+int tank_hosted_get_ready(struct tank_hosted *hosted, bool needs_ledger, struct tank_err *err);
+/* Whether that has ever been done, so that it will now be cheap. */
+bool tank_hosted_is_ready(const struct tank_hosted *hosted, bool needs_ledger);
 /* Appends one batch in the partition's format, and gives its first offset. Needs the lock. */
 int tank_hosted_append(struct tank_hosted *hosted, uint8_t *data, const struct tank_pending *batch,
 		       int64_t *offset, struct tank_err *err);

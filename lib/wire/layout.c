@@ -82,7 +82,7 @@ LAYOUT(offset_commit) = {
 		{ PARTITION(INT32, number) }, { PARTITION(INT64, offset) },
 		{ SKIP(INT32), .since = 6 }, /* leader epoch */
 		{ SKIP(INT64), .before = 2 }, /* time */
-		{ SKIP(STRING), NULLABLE }) }) }, /* metadata */
+		{ PARTITION(STRING, note), NULLABLE }) }) },
 	{ 0 },
 };
 

@@ -24,13 +24,28 @@ static enum tank_code check_position(const struct tank_claim *claim,
 {
 	if (asked->number < 0 || asked->number >= claim->topic.partitions)
 		return TANK_CODE_UNKNOWN_TOPIC_OR_PARTITION;
+	if (asked->note && strlen(asked->note) > TANK_NOTE_MAX)
+		return TANK_CODE_OFFSET_METADATA_TOO_LARGE;
 	return asked->offset < 0 || asked->offset > TANK_OFFSET_MAX ?
 		       TANK_CODE_OFFSET_OUT_OF_RANGE :
 		       TANK_CODE_NONE;
 }
 
-static int save(struct tank_claim *claim, const struct tank_asked_topic *topic,
-		struct tank_err *err)
+/* The protocol has no way to tell a client what it missed, so the operator is told. */
+static void warn_of_missed_repair(struct tank_call *call, const struct tank_topic *topic,
+				  int number, int64_t from, int64_t next)
+{
+	struct tank_partition part = tank_partition_of(topic, number);
+	struct tank_err err;
+
+	if (from >= 0 && tank_missed_repair(&part, &from, next, &err))
+		tank_broker_complain(call->broker, "group '%.200s': %s", call->request.group,
+				     err.msg);
+	tank_partition_close(&part);
+}
+
+static int save(struct tank_call *call, struct tank_claim *claim,
+		const struct tank_asked_topic *topic, struct tank_err *err)
 {
 	struct tank_move *moves = calloc(topic->partitions.count + 1, sizeof *moves);
 	size_t count = 0;
@@ -41,14 +56,19 @@ static int save(struct tank_claim *claim, const struct tank_asked_topic *topic,
 	int rc = tank_group_load(&claim->group, err);
 	for (size_t i = 0; rc == 0 && i < topic->partitions.count; i++) {
 		const struct tank_asked_partition *asked = &topic->partitions.items[i];
+		const char *note = asked->note ? asked->note : "";
 		int number = (int)asked->number;
+		int64_t old = tank_group_position(&claim->group, number).offset;
 
 		if (check_position(claim, asked) ||
-		    tank_group_position(&claim->group, number).offset == asked->offset)
+		    (old == asked->offset &&
+		     strcmp(tank_group_note(&claim->group, number), note) == 0))
 			continue;
+		warn_of_missed_repair(call, &claim->topic, number, old, asked->offset);
 		moves[count++] = (struct tank_move){ .partition = number,
 						     .offset = asked->offset,
-						     .purged = TANK_PURGED_BY_NOW };
+						     .purged = TANK_PURGED_BY_NOW,
+						     .note = note };
 		/* The records first, or a power cut could leave the position past the end. */
 		rc = tank_sync_through(&claim->topic, number, asked->offset, &synced, err);
 	}
@@ -66,7 +86,7 @@ static void commit_topic(struct tank_call *call, const struct tank_asked_topic *
 
 	if (!code)
 		code = tank_attend_claim(call, topic->name, &claim);
-	if (claim && save(claim, topic, &err))
+	if (claim && save(call, claim, topic, &err))
 		code = tank_attend_blame(call, &err);
 	tank_reply_string(&call->reply, topic->name);
 	tank_reply_count(&call->reply, topic->partitions.count);
@@ -92,18 +112,17 @@ void tank_answer_offset_commit(struct tank_call *call)
 		tank_attend_end(call);
 }
 
-static void add_position(struct tank_call *call, int64_t number, int64_t offset,
+static void add_position(struct tank_call *call, const struct tank_group *group, int number,
 			 enum tank_code code)
 {
 	tank_reply_int32(&call->reply, number);
-	tank_reply_int64(&call->reply, offset);
+	tank_reply_int64(&call->reply, code ? -1 : tank_group_position(group, number).offset);
 	if (call->request.version >= 5)
 		tank_reply_int32(&call->reply, TANK_NO_EPOCH);
-	tank_reply_string(&call->reply, ""); /* a commit's metadata is not kept */
+	tank_reply_string(&call->reply, code ? "" : tank_group_note(group, number));
 	tank_reply_int16(&call->reply, code);
 }
 
-/* The protocol has no way to tell the client, so the operator is told. */
 static void warn_of_missed_deletion(struct tank_call *call, const struct tank_topic *topic,
 				    int number, struct tank_position position)
 {
@@ -139,6 +158,11 @@ static enum tank_code add_asked_topic(struct tank_call *call, const struct tank_
 		code = TANK_CODE_NONE;
 	else
 		code = code ? tank_attend_blame(call, &err) : load(call, &topic, &group);
+	if (group.is_foreign)
+		tank_broker_complain(call->broker,
+				     "group '%.200s': its positions in %s are from another line of "
+				     "history, so it starts afresh",
+				     call->request.group, topic.name);
 	tank_reply_string(&call->reply, asked->name);
 	tank_reply_count(&call->reply, asked->partitions.count);
 	for (size_t i = 0; i < asked->partitions.count; i++) {
@@ -147,7 +171,7 @@ static enum tank_code add_asked_topic(struct tank_call *call, const struct tank_
 
 		if (!code && position.offset >= 0)
 			warn_of_missed_deletion(call, &topic, number, position);
-		add_position(call, number, code ? -1 : position.offset, code);
+		add_position(call, &group, number, code);
 	}
 	tank_group_close(&group);
 	tank_topic_close(&topic);
@@ -169,7 +193,7 @@ static enum tank_code add_saved_topic(struct tank_call *call, const struct tank_
 			int64_t offset = group.positions.items[number].offset;
 
 			if (offset >= 0)
-				add_position(call, (int64_t)number, offset, TANK_CODE_NONE);
+				add_position(call, &group, (int)number, TANK_CODE_NONE);
 			count += offset >= 0;
 		}
 		tank_reply_set(&call->reply, count_at, 4, count);

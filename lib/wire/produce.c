@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "wire/handlers.h"
 #include "wire/intake.h"
+#include "wire/prepare.h"
 
 #define REOPEN_TRIES 4
 
@@ -47,14 +48,15 @@ static int try_lock(struct placing *placing, bool needs_ledger)
 					 placing->asked->number, err);
 		if (!hosted)
 			return -1;
+		if (!tank_hosted_is_ready(hosted, needs_ledger))
+			tank_turn_prepare(placing->turn);
 		if (tank_hosted_lock(hosted, err)) {
 			tank_store_release(hosted);
 			return -1;
 		}
 		placing->turn->locked = hosted;
 	}
-	if (needs_ledger &&
-	    tank_ledger_update(&hosted->ledger, &hosted->appender, &hosted->config, err)) {
+	if (tank_hosted_get_ready(hosted, needs_ledger, err)) {
 		tank_turn_unlock(placing->turn);
 		return -1;
 	}
@@ -105,28 +107,28 @@ static enum tank_code append(struct placing *placing, struct tank_intake *intake
 	return owe_sync(placing);
 }
 
-static enum tank_code place(struct placing *placing)
+static enum tank_verdict judge(struct placing *placing, const struct tank_batch *batch,
+			       bool follows_refusal)
 {
-	struct tank_call *call = placing->call;
-	struct tank_turn *turn = placing->turn;
-	struct tank_err *err = &placing->err;
-	struct tank_bytes records = placing->asked->records;
-	struct tank_intake intake;
+	const struct tank_ledger *ledger = &placing->turn->locked->ledger;
 
-	if (!has_lock(placing))
-		tank_turn_unlock(turn);
-	/* The frame is the call's own, so the batch gets its offset where it lies. */
-	enum tank_code code =
-		tank_intake_check(&intake, (uint8_t *)records.data, records.len, turn, err);
-	if (code)
-		return code;
-	if (lock_partition(placing, intake.batch.producer.id >= 0))
-		return tank_call_blame(call, err);
-	switch (intake.batch.producer.id < 0 ?
-			TANK_IS_NEW :
-			tank_ledger_judge(&turn->locked->ledger, &intake.batch, &placing->offset)) {
+	if (batch->producer.id < 0)
+		return TANK_IS_NEW;
+	if (follows_refusal && !tank_producers_find(&ledger->producers, batch->producer.id))
+		return TANK_IS_OUT_OF_ORDER;
+	return tank_ledger_judge(ledger, batch, &placing->offset);
+}
+
+static enum tank_code store(struct placing *placing, struct tank_intake *intake,
+			    bool follows_refusal)
+{
+	struct tank_err *err = &placing->err;
+
+	if (lock_partition(placing, intake->batch.producer.id >= 0))
+		return tank_call_blame(placing->call, err);
+	switch (judge(placing, &intake->batch, follows_refusal)) {
 	case TANK_IS_NEW:
-		return append(placing, &intake);
+		return append(placing, intake);
 	case TANK_IS_STORED:
 		tank_explain("%s/%" PRId64 ": the batch at offset %" PRId64 " came again",
 			     placing->topic, placing->asked->number, placing->offset);
@@ -138,6 +140,29 @@ static enum tank_code place(struct placing *placing)
 		return tank_refuse(err, TANK_CODE_OUT_OF_ORDER_SEQUENCE_NUMBER,
 				   "it does not follow its producer's last batch");
 	}
+}
+
+static enum tank_code place(struct placing *placing)
+{
+	struct tank_refusals *refusals = &placing->call->client->refusals;
+	struct tank_bytes records = placing->asked->records;
+	int64_t number = placing->asked->number;
+	struct tank_intake intake;
+
+	if (!has_lock(placing))
+		tank_turn_unlock(placing->turn);
+	/* The frame is the call's own, so the batch gets its offset where it lies. */
+	enum tank_code code = tank_intake_check(&intake, (uint8_t *)records.data, records.len,
+						placing->turn, &placing->err);
+	if (code)
+		return code;
+
+	const struct tank_producer *producer = &intake.batch.producer;
+	bool follows_refusal = tank_refusals_precede(refusals, placing->topic, number, producer);
+	code = store(placing, &intake, follows_refusal);
+	if (code && producer->id >= 0 && !follows_refusal)
+		tank_refusals_add(refusals, placing->topic, number, producer);
+	return code;
 }
 
 static void answer_partition(struct placing *placing)

@@ -84,7 +84,6 @@ void tank_roster_tidy(struct tank_roster *roster)
 void tank_roster_close(struct tank_roster *roster)
 {
 	for (struct tank_cohort *cohort = roster->first; cohort; cohort = cohort->next)
-		while (cohort->members.count)
-			tank_cohort_remove(cohort, cohort->members.items, 0);
+		tank_cohort_dissolve(cohort, 0);
 	forget_empty(roster);
 }

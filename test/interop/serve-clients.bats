@@ -54,6 +54,20 @@ round_trip() {
 	assert_output $'1\n401\n801\n999'
 }
 
+# read_one_order: each partition's offsets have gaps, short and long, which empty batches cover.
+read_one_order() {
+	local first=1 count
+	tank-mktopic ordered -p 3 -c offset.scope=topic
+	for count in 1 3000 1 2 500 7000 1 40; do
+		numbered "$first" $((first + count - 1)) | tank-append ordered -p $((count % 3))
+		first=$((first + count))
+	done
+	numbered "$first" $((first + 299)) | client produce ordered none
+	numbered 1 $((first + 299)) >wanted
+	tank-cat ordered | sort | cmp - wanted
+	client consume ordered $((first + 299)) | sort | cmp - wanted
+}
+
 seek_by_time() {
 	tank-mktopic dated
 	seq 0 4999 | jq -c '{ts: (1700000000000 + 1000 * .), payload: "x"}' | tank-append -J dated
@@ -165,4 +179,31 @@ rebalance() {
 	round_trip none gzip
 	seek_by_time
 	rebalance
+}
+
+@test "a Java consumer reads a topic with one order, at the offsets that tank-cat shows" {
+	CLIENT=(bash "$CLIENTS/with_java.sh" "$KAFKA_LIBS")
+	read_one_order
+	tank-cat ordered -F 'Partition:%p\tOffset:%o\t%s\n' >wanted
+	kafka_tool consumer.ConsoleConsumer --bootstrap-server "$BROKER" --topic ordered --group g \
+		--from-beginning --max-messages "$(wc -l <wanted)" --timeout-ms $((PATIENCE * 1000)) \
+		--property print.partition=true --property print.offset=true >got
+	sort -t: -k3n got | cmp - wanted
+	echo rest | tank-append ordered -p 1
+	prints rest tank-cat ordered -g g
+}
+
+@test "kcat, kafka-python, sarama and kafkajs read a topic with one order" {
+	local name
+	for name in kcat python sarama kafkajs; do
+		case $name in
+		kcat) CLIENT=(bash "$CLIENTS/with_kcat.sh") ;;
+		python) CLIENT=("$PYTHON" "$CLIENTS/with_python.py") ;;
+		sarama) CLIENT=("$BATS_FILE_TMPDIR/with_sarama") ;;
+		*) CLIENT=(env "NODE_PATH=$TANK_BUILD/clients/node_modules" node "$CLIENTS/with_kafkajs.js") ;;
+		esac
+		echo "$name"
+		read_one_order
+		tank-rmtopic ordered
+	done
 }

@@ -45,9 +45,17 @@ func produce(client sarama.Client, topic string) {
 
 func consume(client sarama.Client, topic string, count int) {
 	consumer := must(sarama.NewConsumerFromClient(client))
-	partition := must(consumer.ConsumePartition(topic, 0, sarama.OffsetOldest))
+	values := make(chan []byte)
+	for _, number := range must(client.Partitions(topic)) {
+		partition := must(consumer.ConsumePartition(topic, number, sarama.OffsetOldest))
+		go func() {
+			for message := range partition.Messages() {
+				values <- message.Value
+			}
+		}()
+	}
 	for ; count > 0; count-- {
-		fmt.Printf("%s\n", (<-partition.Messages()).Value)
+		fmt.Printf("%s\n", <-values)
 	}
 }
 

@@ -1,0 +1,30 @@
+/*
+ * The idempotent batches that one connection was refused, and may send again. A partition takes any
+ * sequence from a producer that it does not know, so without these the batches in flight behind a
+ * refused one would overtake it, and it would then be out of order for good.
+ */
+#ifndef TANK_WIRE_REFUSALS_H
+#define TANK_WIRE_REFUSALS_H
+
+#include "format/format.h"
+
+struct tank_refusal {
+	uint32_t topic; /* a checksum of its name */
+	int64_t partition;
+	struct tank_producer producer;
+};
+
+/* Zeroed is none; free `items` when done. */
+struct tank_refusals {
+	struct tank_refusal *items;
+	size_t count, capacity;
+};
+
+/* Whether an earlier batch of this producer has yet to come again. If not, it is forgotten. */
+bool tank_refusals_precede(struct tank_refusals *refusals, const char *topic, int64_t partition,
+			   const struct tank_producer *producer);
+/* After tank_refusals_precede has said no. */
+void tank_refusals_add(struct tank_refusals *refusals, const char *topic, int64_t partition,
+		       const struct tank_producer *producer);
+
+#endif

@@ -11,9 +11,9 @@ struct tank_worker {
 	bool is_busy; /* a job was given and not yet waited for */
 	_Atomic bool is_done;
 
+	bool has_thread;
 	void (*job)(void *context);
 	void *context;
-	bool has_thread;
 	pthread_t thread;
 	sem_t given, finished;
 };

@@ -159,42 +159,75 @@ int tank_dir_make_by_umask(const struct tank_dir *dir, const char *name, struct 
 	return make_entry(dir, name, NEW_DIR_BY_UMASK, err);
 }
 
-int tank_dir_ensure(const struct tank_dir *parent, const char *name, struct tank_dir *out,
-		    struct tank_err *err)
+int tank_dir_enter(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		   struct tank_err *err)
 {
 	if (open_dir(parent, name, O_RDONLY | O_NOFOLLOW, out, err) == 0)
 		return 0;
-	if (err->code != ENOENT || (tank_dir_make(parent, name, err) && err->code != EEXIST) ||
-	    tank_dir_sync(parent, err))
+	if (err->code != ENOENT || (tank_dir_make(parent, name, err) && err->code != EEXIST))
 		return -1;
 	return open_dir(parent, name, O_RDONLY | O_NOFOLLOW, out, err);
 }
 
-static int make_component(const char *path, struct tank_err *err)
+int tank_dir_ensure(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		    struct tank_err *err)
 {
-	struct tank_dir made, parent = TANK_DIR_CLOSED;
+	if (tank_dir_enter(parent, name, out, err))
+		return -1;
+	/* Even if it was there: whoever made it may have died before this step. */
+	if (tank_dir_sync(parent, err) == 0)
+		return 0;
+	tank_dir_close(out);
+	return -1;
+}
 
-	if (mkdir(path, 0777))
-		return errno == EEXIST ? 0 : tank_fail(err, errno, "%s: create", path);
-	int failed = tank_dir_open(NULL, path, &made, err) ||
-		     tank_dir_open(&made, "..", &parent, err) || tank_dir_sync(&parent, err);
-	tank_dir_close(&made);
-	tank_dir_close(&parent);
-	return -failed;
+/* False at the top of a file system, and below a directory that is not ours to read. */
+static bool open_parent(const struct tank_dir *dir, struct tank_dir *out)
+{
+	struct tank_err ignored;
+	struct stat below, above;
+
+	if (tank_dir_open(dir, "..", out, &ignored) == 0 && fstat(dir->fd, &below) == 0 &&
+	    fstat(out->fd, &above) == 0 && above.st_dev == below.st_dev &&
+	    above.st_ino != below.st_ino)
+		return true;
+	tank_dir_close(out);
+	return false;
+}
+
+int tank_dir_sync_ancestors(const struct tank_dir *dir, struct tank_err *err)
+{
+	struct tank_dir reached = TANK_DIR_CLOSED, parent;
+	int rc = 0;
+
+	for (; rc == 0 && open_parent(dir, &parent); dir = &reached) {
+		tank_dir_close(&reached);
+		reached = parent;
+		rc = tank_dir_sync(&reached, err);
+	}
+	tank_dir_close(&reached);
+	return rc;
 }
 
 int tank_dir_make_path(const char *path, struct tank_err *err)
 {
+	struct tank_dir made = TANK_DIR_CLOSED;
 	int rc = 0;
 
 	for (size_t len = 0; rc == 0 && path[len];) {
 		len += strspn(path + len, "/");
 		len += strcspn(path + len, "/");
 		char *prefix = strndup(path, len);
-		rc = prefix ? make_component(prefix, err) : tank_fail_memory(err);
+		if (!prefix)
+			rc = tank_fail_memory(err);
+		else if (mkdir(prefix, 0777) && errno != EEXIST)
+			rc = tank_fail(err, errno, "%s: create", prefix);
 		free(prefix);
 	}
-	return rc;
+	int failed =
+		rc || tank_dir_open(NULL, path, &made, err) || tank_dir_sync_ancestors(&made, err);
+	tank_dir_close(&made);
+	return -failed;
 }
 
 static int remove_entry(void *dir, const char *name, struct tank_err *err)

@@ -20,6 +20,8 @@ int tank_dir_open(const struct tank_dir *parent, const char *name, struct tank_d
 		  struct tank_err *err);
 void tank_dir_close(struct tank_dir *dir);
 int tank_dir_sync(const struct tank_dir *dir, struct tank_err *err);
+/* Makes the names that lead to it survive a power cut, as `mkdir -p` does not. */
+int tank_dir_sync_ancestors(const struct tank_dir *dir, struct tank_err *err);
 bool tank_dir_has(const struct tank_dir *dir, const char *name);
 /* Whether the name still leads to what is open as fd: nobody has removed or replaced it. */
 bool tank_dir_leads_to(const struct tank_dir *dir, const char *name, int fd);
@@ -39,7 +41,10 @@ int tank_dir_make(const struct tank_dir *dir, const char *name, struct tank_err 
 /* As tank_dir_make, with the permissions that mkdir(1) would give. */
 int tank_dir_make_by_umask(const struct tank_dir *dir, const char *name, struct tank_err *err);
 
-/* Opens a subdirectory for writing in, first making it durably if it is missing. */
+/* Opens a subdirectory for writing in, first making it if it is missing. Does not sync. */
+int tank_dir_enter(const struct tank_dir *parent, const char *name, struct tank_dir *out,
+		   struct tank_err *err);
+/* The same, and its name then survives a power cut. */
 int tank_dir_ensure(const struct tank_dir *parent, const char *name, struct tank_dir *out,
 		    struct tank_err *err);
 /* mkdir -p, durably. */

@@ -6,6 +6,7 @@
 
 /* How many entries a seek tests before it gives up on the index. */
 #define SEEK_TRIES 4
+#define LARGEST_READ_WHOLE (32 * TANK_MIB)
 
 static void add_entry(struct tank_indexer *indexer, enum tank_index_kind kind,
 		      struct tank_index_entry entry)
@@ -140,6 +141,59 @@ bool tank_index_matches(const struct tank_format *format, const struct tank_dir 
 			return false;
 	}
 	return true;
+}
+
+static bool entries_rise(const struct tank_index_format *index, int64_t base, struct tank_bytes all)
+{
+	struct tank_index_entry last = { 0 }, entry;
+
+	for (size_t at = 0; at + index->entry_size <= all.len; at += index->entry_size) {
+		if (!index->get(all.data + at, base, &entry) ||
+		    (at && (entry.offset <= last.offset || entry.timestamp < last.timestamp)))
+			return false;
+		last = entry;
+	}
+	return true;
+}
+
+bool tank_index_rises(const struct tank_format *format, const struct tank_dir *dir, int64_t base)
+{
+	char name[TANK_FILE_NAME_SIZE];
+	struct tank_buf file = { 0 };
+	struct tank_err ignored;
+	bool rises = true;
+
+	for (int kind = 0; rises && kind < TANK_INDEX_KINDS; kind++) {
+		const struct tank_index_format *index = &format->indexes[kind];
+
+		if (!index->entry_size)
+			continue;
+		index->name(base, name);
+		rises = tank_file_read(dir, name, LARGEST_READ_WHOLE, &file, &ignored) == 0 &&
+			entries_rise(index, base, tank_buf_bytes(&file));
+	}
+	tank_buf_free(&file);
+	return rises;
+}
+
+int tank_index_sync(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
+		    struct tank_err *err)
+{
+	char name[TANK_FILE_NAME_SIZE];
+	int rc = 0;
+
+	for (int kind = 0; rc == 0 && kind < TANK_INDEX_KINDS; kind++) {
+		if (!format->indexes[kind].entry_size)
+			continue;
+		format->indexes[kind].name(base, name);
+		int fd = tank_file_open(dir, name, TANK_READ, err);
+		if (fd < 0)
+			rc = err->code == ENOENT ? 0 : -1;
+		else if (fdatasync(fd))
+			rc = tank_fail(err, errno, "%s/%s: sync", dir->path, name);
+		tank_file_close(&fd);
+	}
+	return rc;
 }
 
 int tank_index_remove(const struct tank_format *format, const struct tank_dir *dir, int64_t base,

@@ -44,6 +44,11 @@ void tank_indexer_free(struct tank_indexer *indexer);
 /* Whether the files have the sizes that the state says. */
 bool tank_index_matches(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
 			const struct tank_index_state *state);
+/* Whether each entry is above the one before, as it is not where a power cut has left zeros. */
+bool tank_index_rises(const struct tank_format *format, const struct tank_dir *dir, int64_t base);
+/* Syncs a segment's indexes; missing ones are no error. */
+int tank_index_sync(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
+		    struct tank_err *err);
 /* Unlinks a segment's indexes; missing ones are no error. */
 int tank_index_remove(const struct tank_format *format, const struct tank_dir *dir, int64_t base,
 		      struct tank_err *err);

@@ -151,6 +151,45 @@ static int rename_rightly(struct copy *copy, const struct tank_segment *named, s
 	return 0;
 }
 
+/* Where offsets are implicit, a run that starts over needs the old index to get past the damage. */
+struct aside {
+	char index[TANK_FILE_NAME_SIZE], name[TANK_FILE_NAME_SIZE + 8];
+};
+
+static struct aside aside_of(const struct tank_partition *part, int64_t base)
+{
+	struct aside aside;
+
+	part->format->indexes[TANK_OFFSET_INDEX].name(base, aside.index);
+	snprintf(aside.name, sizeof aside.name, ".%s.aside", aside.index);
+	return aside;
+}
+
+static int set_index_aside(const struct tank_partition *part, int64_t base, struct tank_err *err)
+{
+	struct aside aside = aside_of(part, base);
+
+	if (!part->format->has_implicit_offsets || !tank_dir_has(&part->dir, aside.index))
+		return 0;
+	return tank_file_rename(&part->dir, aside.index, aside.name, err);
+}
+
+static int take_index_back(const struct tank_upkeep *upkeep, int64_t base, struct tank_err *err)
+{
+	struct aside aside = aside_of(upkeep->part, base);
+
+	if (upkeep->options.is_dry || !tank_dir_has(&upkeep->part->dir, aside.name))
+		return 0;
+	return tank_file_rename(&upkeep->part->dir, aside.name, aside.index, err);
+}
+
+static int discard_aside(const struct tank_upkeep *upkeep, int64_t base, struct tank_err *err)
+{
+	if (upkeep->options.is_dry)
+		return 0;
+	return tank_dir_remove(&upkeep->part->dir, aside_of(upkeep->part, base).name, err);
+}
+
 /* Steps 2 and 3. */
 static int prepare_replacement(struct copy *copy, struct tank_err *err)
 {
@@ -159,13 +198,24 @@ static int prepare_replacement(struct copy *copy, struct tank_err *err)
 
 	if (copy->upkeep.options.is_dry || copy->is_stray)
 		return 0;
-	if (tank_lost_add(home, &copy->losses, err) ||
-	    (copy->mender->has_writers_lock && tank_mend_drop_hint(copy->mender, err)))
+	if (tank_lost_add(home, &copy->losses, err))
 		return -1;
 	if (home->format->parse_name(copy->file, &named) &&
-	    tank_index_remove(home->format, &home->dir, named.base, err))
+	    (set_index_aside(home, named.base, err) ||
+	     tank_index_remove(home->format, &home->dir, named.base, err)))
 		return -1;
-	return tank_index_remove(home->format, &home->dir, copy->output.indexer.base, err);
+	if (tank_index_remove(home->format, &home->dir, copy->output.indexer.base, err))
+		return -1;
+	return tank_upkeep_sync(&copy->upkeep, err);
+}
+
+/* Step 5. */
+static int forget_old(struct copy *copy, struct tank_err *err)
+{
+	if (tank_upkeep_sync(&copy->upkeep, err) ||
+	    discard_aside(&copy->upkeep, copy->exam.segment.base, err))
+		return -1;
+	return copy->mender->has_writers_lock ? tank_mend_drop_hint(copy->mender, err) : 0;
 }
 
 /* For a segment of which nothing is left, where no empty batch can stand in. */
@@ -176,7 +226,8 @@ static int replace_by_nothing(struct copy *copy, bool is_active, struct tank_err
 
 	if (prepare_replacement(copy, err) ||
 	    (!is_dry && (stays ? tank_file_replace(dir, copy->file, tank_bytes_of(""), err) :
-				 tank_dir_remove(dir, copy->file, err))))
+				 tank_dir_remove(dir, copy->file, err))) ||
+	    forget_old(copy, err))
 		return -1;
 	tank_mend_tell(copy->mender, copy->file, "%s%s: no batch in it is intact",
 		       is_dry ? "would be " : "", stays ? "emptied" : "removed");
@@ -202,9 +253,9 @@ static int replace(struct copy *copy, bool is_active, struct tank_err *err)
 		       is_dry ? "would be written anew" : "written anew", copy->batches,
 		       copy->batches == 1 ? "" : "es");
 	if (copy->is_stray)
-		return 0;
+		return tank_upkeep_sync(&copy->upkeep, err);
 	struct tank_segment named = right_name(copy, is_active, appended);
-	if (rename_rightly(copy, &named, err))
+	if (forget_old(copy, err) || rename_rightly(copy, &named, err))
 		return -1;
 	return tank_upkeep_index(&copy->upkeep, &copy->output.indexer, err);
 }
@@ -235,12 +286,12 @@ int tank_mend_segment(struct tank_mender *mender, size_t index, int64_t base, bo
 	};
 
 	copy.output = tank_rewrite_of(&copy.upkeep);
-	int failed = open_home(&copy, err) ||
+	int64_t old_base = mender->upkeep.part->segments.items[index].base;
+	int failed = open_home(&copy, err) || take_index_back(&copy.upkeep, old_base, err) ||
 		     tank_exam_open(&copy.exam, mender->upkeep.part, index, err);
 	if (!failed) {
 		tank_rewrite_begin(&copy.output, base);
-		failed = copy_pieces(&copy, err) || replace(&copy, is_active, err) ||
-			 tank_upkeep_sync(&copy.upkeep, err);
+		failed = copy_pieces(&copy, err) || replace(&copy, is_active, err);
 	}
 	tank_rewrite_close(&copy.output);
 	tank_exam_close(&copy.exam);
@@ -264,8 +315,8 @@ int tank_mend_indexes(struct tank_mender *mender, size_t index, struct tank_err 
 		if (piece.kind == TANK_INTACT)
 			tank_indexer_add(&indexer, &piece.batch, piece.at.position,
 					 upkeep->config.values[TANK_INDEX_INTERVAL_BYTES]);
-	int failed =
-		rc || tank_upkeep_index(upkeep, &indexer, err) || tank_upkeep_sync(upkeep, err);
+	int failed = rc || discard_aside(upkeep, segment->base, err) ||
+		     tank_upkeep_index(upkeep, &indexer, err);
 	if (!failed)
 		tank_mend_tell(mender, segment->name, "%s",
 			       upkeep->options.is_dry ? "its indexes would be rebuilt" :

@@ -4,8 +4,10 @@
  *
  *   1. the bad bytes go to .quarantine, and the copy is synced;
  *   2. the lost offsets go to .lost, so no reader finds a gap and no note of it;
- *   3. the old indexes and, for the newest segment, the hint are dropped;
- *   4. the copy takes the old name, then its right one, and gets indexes.
+ *   3. the old indexes are dropped, or set aside if the damage cannot be passed without them;
+ *   4. the copy takes the old name;
+ *   5. what was set aside goes, and so does the hint, which until now told where the log ended;
+ *   6. the copy takes its right name and gets indexes. The caller syncs the directory.
  */
 #ifndef TANK_INSPECT_MEND_H
 #define TANK_INSPECT_MEND_H

@@ -209,7 +209,11 @@ int tank_repair(struct tank_check *check, struct tank_partition *part,
 	if (!options->is_dry && part->dir.fd >= 0 &&
 	    (lock = tank_maintenance_lock(part, false, err)) < 0)
 		return -1;
-	int rc = release_writers(&repair, repair_locked(&repair, check, err), err);
+	/* What a killed run did must be on the disk before this one takes it for done. */
+	int rc = lock >= 0 ? tank_dir_sync(&part->dir, err) : 0;
+	rc = release_writers(&repair, rc ? -1 : repair_locked(&repair, check, err), err);
+	if (rc == 0 && lock >= 0)
+		rc = tank_dir_sync(&part->dir, err);
 	tank_file_close(&lock);
 	return rc;
 }

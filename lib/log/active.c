@@ -65,21 +65,6 @@ int tank_active_publish(struct tank_active *active, struct tank_err *err)
 	return tank_hint_write(active->part, active->hint_fd, &active->hint, TANK_HINT_END, err);
 }
 
-/* A power cut must not leave a closed segment an empty index, which would abort its broker. */
-static int sync_index(const struct tank_partition *part, int64_t base, struct tank_err *err)
-{
-	char name[TANK_FILE_NAME_SIZE];
-
-	part->format->indexes[TANK_OFFSET_INDEX].name(base, name);
-	int rc = 0, fd = tank_file_open(&part->dir, name, TANK_READ, err);
-	if (fd < 0)
-		return err->code == ENOENT ? 0 : -1;
-	if (fdatasync(fd))
-		rc = tank_fail(err, errno, "%s/%s: sync", part->dir.path, name);
-	close(fd);
-	return rc;
-}
-
 /* Before its successor is made: a directory never has two active segments. */
 static int rename_as_closed(const struct tank_active *active, int64_t next, struct tank_err *err)
 {
@@ -94,8 +79,7 @@ static int rename_as_closed(const struct tank_active *active, int64_t next, stru
 		return tank_fail(err, errno, "%s/%s: stat", part->dir.path, old->name);
 	part->format->upkeep.name_closed(old->base, next - 1, tank_timespec_ms(st.st_mtim),
 					 &closed);
-	if (sync_index(part, old->base, err) ||
-	    tank_file_rename(&part->dir, old->name, closed.name, err))
+	if (tank_file_rename(&part->dir, old->name, closed.name, err))
 		return -1;
 	return tank_dir_sync(&part->dir, err);
 }
@@ -105,7 +89,10 @@ int tank_active_start(struct tank_active *active, int64_t base, struct tank_err 
 	const struct tank_partition *part = active->part;
 	struct tank_segment segment;
 
-	if (rename_as_closed(active, base, err))
+	/* No writer mends a closed segment's indexes, and a torn one may abort a broker. */
+	if ((active->fd >= 0 &&
+	     tank_index_sync(part->format, &part->dir, active->hint.end.segment.base, err)) ||
+	    rename_as_closed(active, base, err))
 		return -1;
 	part->format->name_segment(base, &segment);
 	tank_file_close(&active->fd);

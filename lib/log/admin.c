@@ -37,7 +37,12 @@ static int sweep_entry(void *context, const char *name, struct tank_err *err)
 {
 	const struct sweep *sweep = context;
 
-	if (starts_with(name, sweep->prefix) && tank_dir_remove(sweep->root, name, err))
+	if (!starts_with(name, sweep->prefix))
+		return 0;
+	/* The killed run may not have synced the rename that hid it. */
+	if (tank_dir_sync(sweep->root, err))
+		return -1;
+	if (tank_dir_remove(sweep->root, name, err))
 		tank_explain("%s", err->msg);
 	return 0;
 }
@@ -54,11 +59,13 @@ static void sweep(const struct tank_dir *root, const char *prefix)
 /* In rising order, so that every state on the way is a valid topic. */
 static int make_partitions(const struct tank_dir *dir, int from, int to, struct tank_err *err)
 {
+	bool is_in_use = from > 0;
 	char name[16];
 
 	for (int number = from; number < to; number++) {
 		snprintf(name, sizeof name, "%d", number);
-		if (tank_dir_make(dir, name, err))
+		/* Or a power cut could keep this one and lose the one before it. */
+		if ((is_in_use && tank_dir_sync(dir, err)) || tank_dir_make(dir, name, err))
 			return -1;
 	}
 	return tank_dir_sync(dir, err);
@@ -72,7 +79,7 @@ static int fail_taken(const struct tank_dir *root, const char *name, struct tank
 		return -1;
 	tank_topic_close(&topic);
 	/* Its maker may have been killed between the rename and the sync. */
-	if (tank_dir_sync(root, err))
+	if (tank_root_sync(root, err))
 		return -1;
 	tank_fail(err, 0, "%s: the topic already exists in %s", name, root->path);
 	err->code = EEXIST;
@@ -123,7 +130,7 @@ static int build_locked(const struct tank_dir *root, const struct build *build,
 	else if (renameat(root->fd, hidden, root->fd, build->name))
 		tank_fail(err, errno, "%s/%s: create", root->path, build->name);
 	else
-		rc = tank_dir_sync(root, err);
+		rc = tank_root_sync(root, err);
 	tank_topic_close(&topic);
 	return rc;
 }

@@ -62,7 +62,7 @@ static bool resume_from_hint(struct tank_appender *appender)
 		return false;
 	/* Our sync will move the mark over what others left unsynced, so we answer for that too. */
 	if (!appender->is_checked &&
-	    (!tank_index_matches(part->format, &part->dir, end->segment.base, &end->index) ||
+	    (!tank_end_has_indexes(part, end) ||
 	     (appender->will_sync && !tank_unsynced_is_sound(part->format, active->fd, hint))))
 		return false;
 	/* In a copy of the directory, the hint becomes the copy's own. */

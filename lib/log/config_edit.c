@@ -114,6 +114,8 @@ int tank_config_change(const struct tank_dir *dir, const struct tank_config_chan
 	}
 	if (rc == 0 && differs)
 		rc = tank_file_edit(dir, TANK_CONFIG_FILE, tank_buf_bytes(&text), err);
+	else if (rc == 0 && changes->count)
+		rc = tank_dir_sync(dir, err); /* whoever made it so may have died before syncing */
 	tank_buf_free(&text);
 	return rc;
 }

@@ -48,9 +48,6 @@ static int remove_covered(struct tank_upkeep *upkeep, size_t index, int64_t end,
 				    upkeep->part->dir.path, merged->file.name);
 	while (covered < later && merged[covered + 1].file.base < end)
 		covered++;
-	/* The killed run may not have synced the rename that makes these needless. */
-	if (covered && tank_upkeep_sync(upkeep, err))
-		return -1;
 	for (size_t i = 1; i <= covered; i++) {
 		if (tank_upkeep_remove(upkeep, &merged[i], err))
 			return -1;

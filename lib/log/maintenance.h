@@ -1,7 +1,7 @@
 /*
- * The maintenance lock: byte 0 of a partition's empty .maintenance file. Whoever removes, replaces
- * or links closed segments holds it. Writers and readers never take it, and it is taken before
- * the writers' lock.
+ * The maintenance lock: byte 0 of a partition's .maintenance file. Whoever removes, replaces or
+ * links closed segments holds it. Writers and readers never take it, and it is taken before the
+ * writers' lock.
  */
 #ifndef TANK_LOG_MAINTENANCE_H
 #define TANK_LOG_MAINTENANCE_H

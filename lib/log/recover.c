@@ -51,8 +51,7 @@ static bool can_resume(const struct recovery *recovery)
 	int fd = recovery->active->fd;
 
 	return tail->has_hint && tail->size >= end->at.position &&
-	       tank_end_fits(part->format, fd, end) &&
-	       tank_index_matches(part->format, &part->dir, end->segment.base, &end->index) &&
+	       tank_end_fits(part->format, fd, end) && tank_end_has_indexes(part, end) &&
 	       tank_unsynced_is_sound(part->format, fd, &tail->hint);
 }
 
@@ -107,7 +106,7 @@ static int identify(struct recovery *recovery, struct tank_err *err)
 	/* A topic made with mkdir has had no sync, and the records would vanish with its name. */
 	if (tank_dir_sync(&part->topic->dir, err))
 		return -1;
-	return tank_dir_sync(part->topic->root, err);
+	return tank_root_sync(part->topic->root, err);
 }
 
 static int fail_segment(const struct tank_active *active, const char *action, struct tank_err *err)
@@ -196,7 +195,9 @@ static int settle(struct recovery *recovery, struct tank_err *err)
 	struct tank_active *active = recovery->active;
 	struct tank_hint *hint = &active->hint;
 
-	if (tank_indexer_write_exactly(&active->indexer, &active->part->dir, err))
+	/* Synced, or entries for a tail that was cut could come back and pass for new ones. */
+	if (tank_indexer_write_exactly(&active->indexer, &active->part->dir, err) ||
+	    tank_index_sync(active->part->format, &active->part->dir, hint->end.segment.base, err))
 		return -1;
 	hint->end.index = active->indexer.state;
 	if (recovery->tail.has_hint) {

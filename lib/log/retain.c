@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/stop.h"
 #include "base/units.h"
 #include "log/cleaner.h"
 #include "log/evict.h"
 #include "log/leftovers.h"
+#include "log/maintenance.h"
 #include "log/overlaps.h"
 #include "log/producers.h"
 #include "log/spans.h"
@@ -134,12 +136,29 @@ static int preserve_producers(const struct tank_upkeep *upkeep, size_t count, st
 	return tank_producers_preserve(part, below, err);
 }
 
+/* The lock file has a byte while removals are unsynced, so that an idle run need not sync. */
+static int set_unsynced(const struct tank_upkeep *upkeep, bool is_unsynced, struct tank_err *err)
+{
+	if (upkeep->options.is_dry || ftruncate(upkeep->lock, is_unsynced) == 0)
+		return 0;
+	return tank_fail(err, errno, "%s/" TANK_MAINTENANCE_FILE ": write", upkeep->part->dir.path);
+}
+
+static int sync_removals(const struct tank_upkeep *upkeep, struct tank_err *err)
+{
+	if (upkeep->options.is_dry || tank_file_size(upkeep->lock) == 0)
+		return 0;
+	return tank_upkeep_sync(upkeep, err) ? -1 : set_unsynced(upkeep, false, err);
+}
+
 static int remove_expired(struct expiry *expiry, size_t count, struct tank_err *err)
 {
 	struct tank_upkeep *upkeep = expiry->upkeep;
 	/* Failing that, the oldest may not be needed for it, and their going frees space. */
 	bool is_preserved = !count || preserve_producers(upkeep, count, err) == 0;
 
+	if (count && set_unsynced(upkeep, true, err))
+		return -1;
 	start_over(expiry);
 	for (size_t i = 0; i < upkeep->closed.count; i++) {
 		struct tank_step step = judge(expiry, i);
@@ -156,11 +175,11 @@ static int remove_expired(struct expiry *expiry, size_t count, struct tank_err *
 		tank_upkeep_report(upkeep, &step);
 	}
 	tank_upkeep_tell_active(upkeep);
+	if (sync_removals(upkeep, err))
+		return -1;
 	if (!count || upkeep->options.is_dry)
 		return 0;
 	upkeep->has_expired = true;
-	if (tank_upkeep_sync(upkeep, err))
-		return -1;
 	return tank_spans_prune(upkeep->part, upkeep->closed.items[count - 1].next, err);
 }
 

@@ -72,7 +72,7 @@ int tank_slot_lock(struct tank_slot *slot, int first, int count, unsigned how, s
 {
 	if (slot->lock_fd < 0) {
 		tank_dir_close(&slot->dir);
-		if (tank_dir_ensure(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
+		if (tank_dir_enter(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
 			return -1;
 		slot->lock_fd = tank_file_open(&slot->dir, LOCK_FILE, TANK_CREATE, err);
 		if (slot->lock_fd < 0)
@@ -132,9 +132,9 @@ void tank_slot_begin(const struct tank_slot *slot, struct tank_buf *buf)
 
 int tank_slot_save(struct tank_slot *slot, struct tank_buf *buf, struct tank_err *err)
 {
-	if (!slot->dir.path && tank_dir_ensure(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
+	if (!slot->dir.path && tank_dir_enter(&slot->topic->dir, slot->kind->dir, &slot->dir, err))
 		return -1;
-	/* Whoever made the directory may have died before syncing its name. */
+	/* The directory's own name, and any .history that the record refers to. */
 	if (!tank_dir_has(&slot->dir, slot->file) && tank_dir_sync(&slot->topic->dir, err))
 		return -1;
 	return tank_state_save(&slot->dir, slot->file, buf, err);
@@ -147,9 +147,12 @@ int tank_slot_sync(struct tank_slot *slot, struct tank_err *err)
 
 int tank_slot_remove(struct tank_slot *slot, struct tank_err *err)
 {
-	if (unlinkat(slot->dir.fd, slot->file, 0))
-		return tank_fail(err, errno, "%s/%s: remove", slot->dir.path, slot->file);
-	return tank_dir_sync(&slot->dir, err);
+	int code = unlinkat(slot->dir.fd, slot->file, 0) ? errno : 0;
+
+	/* Also when it is gone already: whoever removed it may have died before this step. */
+	if ((!code || code == ENOENT) && tank_dir_sync(&slot->dir, err))
+		return -1;
+	return code ? tank_fail(err, code, "%s/%s: remove", slot->dir.path, slot->file) : 0;
 }
 
 struct listing {

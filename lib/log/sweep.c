@@ -193,13 +193,8 @@ static int replace(struct tank_sweep *sweep, struct tank_extent *merged, struct 
 	if (!sweep->has_replaced && tank_producers_preserve(part, upkeep->active.file.base, err))
 		return -1;
 	sweep->has_replaced = true;
-	/* The old indexes go first, so that none ever describes the wrong file. */
 	if (announce(sweep, err) ||
-	    tank_index_remove(part->format, &part->dir, merged->file.base, err) ||
 	    tank_upkeep_install(upkeep, merged, sweep->output.at.offset - 1, err))
-		return -1;
-	/* Or a power cut could keep the unlinks below and lose the rename. */
-	if (sweep->count > 1 && tank_upkeep_sync(upkeep, err))
 		return -1;
 	/* Oldest first: a reader in one of them finds the next, or else finds the merged one. */
 	for (size_t i = 1; i < sweep->count; i++)

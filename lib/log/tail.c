@@ -23,6 +23,13 @@ bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_e
 	       (int64_t)batch.size == end->at.position - end->last_position;
 }
 
+bool tank_end_has_indexes(const struct tank_partition *part, const struct tank_end *end)
+{
+	return tank_index_matches(part->format, &part->dir, end->segment.base, &end->index) &&
+	       ((end->boot && end->boot == tank_boot_id()) ||
+		tank_index_rises(part->format, &part->dir, end->segment.base));
+}
+
 bool tank_hint_is_fresh(const struct tank_hint *hint)
 {
 	return hint->mark.at.position == hint->end.at.position ||

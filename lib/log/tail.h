@@ -49,6 +49,8 @@ int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
 
 /* Whether the segment has the hint's last batch where the hint says. One small read. */
 bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end);
+/* Whether a writer can add to the segment's indexes. They are read only after a reboot. */
+bool tank_end_has_indexes(const struct tank_partition *part, const struct tank_end *end);
 /* Whether the bytes past the mark can be taken on trust: no power cut or failed sync since. */
 bool tank_hint_is_fresh(const struct tank_hint *hint);
 

@@ -61,6 +61,17 @@ int tank_root_open(const char *option, bool create, struct tank_dir *out, struct
 	return rc;
 }
 
+int tank_root_sync(const struct tank_dir *root, struct tank_err *err)
+{
+	/* A process has one data directory, and may come here for each of its partitions. */
+	static _Atomic bool is_anchored;
+
+	if (!is_anchored && tank_dir_sync_ancestors(root, err))
+		return -1;
+	is_anchored = true;
+	return tank_dir_sync(root, err);
+}
+
 int tank_names_add(struct tank_names *names, const char *name, struct tank_err *err)
 {
 	char *copy = strdup(name), **slot = copy ? tank_array_add(names) : NULL;

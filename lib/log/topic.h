@@ -9,6 +9,8 @@
 
 /* `option` if it is not NULL, else $TANK_DIR, else the user's data directory. */
 int tank_root_open(const char *option, bool create, struct tank_dir *out, struct tank_err *err);
+/* Makes its topics' names survive a power cut, and its own too, whoever made it. */
+int tank_root_sync(const struct tank_dir *root, struct tank_err *err);
 
 /* Zeroed is none. */
 struct tank_names {

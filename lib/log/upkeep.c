@@ -189,8 +189,12 @@ int tank_upkeep_remove(const struct tank_upkeep *upkeep, const struct tank_exten
 
 	if (upkeep->options.is_dry)
 		return 0;
-	/* The indexes first: nothing would lead a later run to ones that outlived their segment. */
-	if (tank_index_remove(part->format, &part->dir, segment->file.base, err))
+	/*
+	 * The indexes first: nothing would lead a later run to ones that outlived their segment.
+	 * The sync also keeps a power cut from bringing back an earlier segment without this one.
+	 */
+	if (tank_index_remove(part->format, &part->dir, segment->file.base, err) ||
+	    tank_upkeep_sync(upkeep, err))
 		return -1;
 	return tank_dir_remove(&part->dir, segment->file.name, err);
 }
@@ -211,7 +215,7 @@ static int put_file(const struct tank_partition *part, const char *name,
 	if (fd < 0)
 		return -1;
 	if (tank_pwrite_full(fd, contents->data, contents->len, 0) != contents->len ||
-	    (part->format->upkeep.forbids_empty && fdatasync(fd)))
+	    fdatasync(fd))
 		rc = tank_fail(err, errno, "%s/%s: write", dir->path, name);
 	else
 		rc = tank_file_rename(dir, TANK_UPKEEP_SCRATCH, name, err);
@@ -264,7 +268,10 @@ int tank_upkeep_install(const struct tank_upkeep *upkeep, struct tank_extent *se
 	/* Straight to its own name: readers hold a segment to the last offset in that. */
 	if (part->format->upkeep.name_closed)
 		part->format->upkeep.name_closed(old.base, last, segment->appended, &segment->file);
-	if (tank_file_rename(&part->dir, TANK_UPKEEP_SCRATCH, segment->file.name, err))
+	/* The old indexes are gone for good first, so that none ever describes the wrong file. */
+	if (tank_index_remove(part->format, &part->dir, old.base, err) ||
+	    tank_upkeep_sync(upkeep, err) ||
+	    tank_file_rename(&part->dir, TANK_UPKEEP_SCRATCH, segment->file.name, err))
 		return -1;
 	if (strcmp(old.name, segment->file.name) == 0)
 		return 0;

@@ -75,7 +75,7 @@ int tank_upkeep_roll(struct tank_upkeep *upkeep, const char *reason, struct tank
 /* The same, if it is older than log.roll.secs or than `max_age`, of which 0 is no limit. */
 int tank_upkeep_roll_if_due(struct tank_upkeep *upkeep, int64_t max_age, struct tank_err *err);
 
-/* Unlinks a closed segment and its indexes. It stays in `closed`. */
+/* Unlinks a closed segment and its indexes, once all before is synced. It stays in `closed`. */
 int tank_upkeep_remove(const struct tank_upkeep *upkeep, const struct tank_extent *segment,
 		       struct tank_err *err);
 int tank_upkeep_sync(const struct tank_upkeep *upkeep, struct tank_err *err);
@@ -85,7 +85,7 @@ int tank_upkeep_index(const struct tank_upkeep *upkeep, struct tank_indexer *ind
 /* Renames a closed segment, if its format names it by its last record and last append. */
 int tank_upkeep_rename(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
 		       struct tank_err *err);
-/* Puts the scratch file, whose last record is at `last`, in a closed segment's place. */
+/* Puts the scratch file, which ends with record `last`, in a closed segment's place, unindexed. */
 int tank_upkeep_install(const struct tank_upkeep *upkeep, struct tank_extent *segment, int64_t last,
 			struct tank_err *err);
 

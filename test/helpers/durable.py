@@ -1,13 +1,13 @@
 """durable.py TRACE: checks a log of strace -f -y for what a power cut could have taken.
 
 A file's bytes are safe once it is synced, and its name once its directory is. Indexes, hints and
-spans are made anew from the segments, so they need neither.
+spans are made anew from the segments, and a lock file holds nothing, so they need neither.
 """
 import os
 import re
 import sys
 
-EXPENDABLE = re.compile(r"(index|/\.hint|/\.spans)$")
+EXPENDABLE = re.compile(r"(index|/\.hint|/\.spans|/\.maintenance)$")
 CALL = re.compile(r"(\w+)\((.*)\) += (-?\d+)(?:<(.*)>)?")
 WRITES = {"write", "pwrite64", "writev", "pwritev", "ftruncate"}
 

@@ -7,15 +7,18 @@ LINT_HEADERS := $(call find_files,cmd lib test,*.h)
 LINT_SHELL := $(wildcard .ci/*) completions/tank-complete test/run test/fuzz/run \
 	$(foreach suffix,sh bash bats,$(call find_files,completions test,*.$(suffix)))
 LINT_PYTHON := $(call find_files,test,*.py)
+# Each is a program of its own.
+LINT_TYPED := test/bench test/power test/soak
 
 LINT_STAMPS := $(patsubst %,$(LINT)/%.format,$(LINT_C) $(LINT_HEADERS)) \
-	$(LINT_SHELL:%=$(LINT)/%.shellcheck) $(LINT_PYTHON:%=$(LINT)/%.flake8) $(LINT)/mypy \
-	$(PAGES:%=$(LINT)/man/%.mandoc) \
+	$(LINT_SHELL:%=$(LINT)/%.shellcheck) $(LINT_PYTHON:%=$(LINT)/%.flake8) \
+	$(LINT_TYPED:%=$(LINT)/%.mypy) $(PAGES:%=$(LINT)/man/%.mandoc) \
 	$(patsubst %,$(LINT)/%.warnings,$(SOURCES) $(STAND_INS)) $(LINT_C:%=$(LINT)/%.tidy)
 
 # FILES limits the run to those paths or % patterns.
 ifdef FILES
-LINT_STAMPS := $(filter $(if $(filter test/bench/%,$(FILES)),$(LINT)/mypy) \
+LINT_STAMPS := $(filter \
+	$(foreach typed,$(LINT_TYPED),$(if $(filter $(typed)/%,$(FILES)),$(LINT)/$(typed).mypy)) \
 	$(foreach kind,format shellcheck flake8 mandoc warnings tidy,$(FILES:%=$(LINT)/%.$(kind))), \
 	$(LINT_STAMPS))
 endif
@@ -58,9 +61,9 @@ $(LINT)/%.shellcheck: % .shellcheckrc $(wildcard test/helpers/*.bash)
 $(LINT)/%.flake8: % .flake8
 	$(call check,flake8 $<)
 
-$(LINT)/mypy: $(filter test/bench/%,$(LINT_PYTHON))
-	$(call check,MYPYPATH=test/bench mypy --strict --explicit-package-bases \
-		--no-error-summary --cache-dir $@.cache test/bench)
+$(LINT)/%.mypy: $(LINT_PYTHON)
+	$(call check,MYPYPATH=$* mypy --strict --explicit-package-bases \
+		--no-error-summary --cache-dir $@.cache $*)
 
 # The style level would look for each cross-reference among the installed pages.
 $(LINT)/%.mandoc: %

@@ -102,6 +102,18 @@ int tank_family_list(const struct tank_family *family, struct tank_names *out, s
 	return rc;
 }
 
+static int end_arrival(const struct tank_family *family, struct tank_err *err)
+{
+	struct tank_dir dir;
+
+	if (tank_dir_open(family->root, family->topic, &dir, err))
+		return err->code == ENOENT ? 0 : -1;
+	/* Synced, since nothing would remove it again, and it costs every command a sync. */
+	int failed = tank_dir_remove(&dir, TANK_ARRIVAL_FILE, err) || tank_dir_sync(&dir, err);
+	tank_dir_close(&dir);
+	return -failed;
+}
+
 int tank_family_rename_old(const struct tank_family *family, const char *dir_name,
 			   struct tank_err *err)
 {
@@ -123,8 +135,8 @@ int tank_family_rename_old(const struct tank_family *family, const char *dir_nam
 		rc = tank_fail(err, errno, "%s: rename to %s", old.dir.path, own_name);
 	/* The name first: without the intent, nothing would say that the other one is wrong. */
 	if (rc == 0 &&
-	    (tank_dir_sync(root, err) || tank_dir_remove(&old.dir, TANK_FREEZE_FILE, err) ||
-	     tank_dir_sync(&old.dir, err)))
+	    (tank_dir_sync(root, err) || end_arrival(family, err) ||
+	     tank_dir_remove(&old.dir, TANK_FREEZE_FILE, err) || tank_dir_sync(&old.dir, err)))
 		rc = -1;
 	tank_line_free(&line);
 	tank_topic_close(&old);

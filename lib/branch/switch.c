@@ -141,6 +141,11 @@ static int exchange_locked(struct tank_switch *job, bool *is_done, struct tank_e
 		return -1;
 	if (tank_dir_has(root, old_name))
 		return tank_fail(err, EEXIST, "%s: the old line's name", old_name);
+
+	int fd = tank_file_open(&job->to->topic.dir, TANK_ARRIVAL_FILE, TANK_CREATE, err);
+	if (fd < 0)
+		return -1;
+	close(fd);
 	if (renameat2(root->fd, topic, root->fd, branch, RENAME_EXCHANGE))
 		return tank_fail(err, errno, "%s: exchange with %s", job->from->topic.dir.path,
 				 branch);

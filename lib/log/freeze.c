@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/lock.h"
+#include "log/line.h"
 #include "log/order.h"
 #include "log/partition.h"
 
@@ -36,6 +37,21 @@ int tank_freeze(struct tank_topic *topic, struct tank_err *err)
 	return fd;
 }
 
+static bool has_own_name(const struct tank_topic *old, int topic_name_len)
+{
+	struct tank_topic as_it_was = *old;
+	struct tank_line line = { 0 };
+	struct tank_err ignored;
+
+	/* Under the topic's name, so that the line's is taken from its file. */
+	as_it_was.name[topic_name_len] = '\0';
+
+	bool has_it = tank_line_load(&as_it_was, &line, &ignored) == 0 &&
+		      strcmp(line.name, old->name + topic_name_len + 1) == 0;
+	tank_line_free(&line);
+	return has_it;
+}
+
 /* The file first: once it is gone, the switch is over, and the name shows that. */
 int tank_freeze_check(const struct tank_topic *topic, struct tank_err *err)
 {
@@ -48,11 +64,13 @@ int tank_freeze_check(const struct tank_topic *topic, struct tank_err *err)
 	tank_file_close(&fd);
 	if (is_frozen || !tank_topic_is_current(topic))
 		return tank_topic_fail_stale(topic, err);
-	if (is_there && topic->name[name_len])
-		return tank_fail(err, 0,
-				 "%s: a switch was interrupted; 'tank-branch %.*s' finishes it",
-				 topic->name, name_len, topic->name);
-	return 0;
+	if (!is_there || !topic->name[name_len])
+		return 0;
+	/* The switch may have died before it synced that name. */
+	if (has_own_name(topic, name_len))
+		return tank_dir_sync(topic->root, err);
+	return tank_fail(err, 0, "%s: a switch was interrupted; 'tank-branch %.*s' finishes it",
+			 topic->name, name_len, topic->name);
 }
 
 void tank_freeze_await(const struct tank_topic *topic)

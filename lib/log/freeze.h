@@ -4,7 +4,7 @@
  * writers' lock; a writer looks for that file once it has its lock.
  *
  * The file is also the switch's intent: left unlocked in a directory named TOPIC+NAME, it says
- * that this is the old line, which has yet to get its own name.
+ * that this is the old line, which may have yet to get its own name.
  */
 #ifndef TANK_LOG_FREEZE_H
 #define TANK_LOG_FREEZE_H

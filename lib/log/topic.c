@@ -209,6 +209,15 @@ static int count_partitions(struct tank_topic *topic, struct tank_err *err)
 	return 0;
 }
 
+/* Or a power cut could undo a switch, and take what was stored since to the other line. */
+static int secure_name(const struct tank_topic *topic, struct tank_err *err)
+{
+	if (strchr(topic->name, '+') || !tank_dir_has(&topic->dir, TANK_ARRIVAL_FILE))
+		return 0;
+	/* EINVAL: a read-only file system may have no way to sync, nor anything to lose. */
+	return tank_dir_sync(topic->root, err) && err->code != EINVAL ? -1 : 0;
+}
+
 int tank_topic_open(const struct tank_dir *root, const char *name, struct tank_topic *out,
 		    struct tank_err *err)
 {
@@ -225,8 +234,8 @@ int tank_topic_open(const struct tank_dir *root, const char *name, struct tank_t
 		}
 		return -1;
 	}
-	if (fstat(out->dir.fd, &st) ? tank_fail(err, errno, "%s: stat", out->dir.path) :
-				      count_partitions(out, err)) {
+	if ((fstat(out->dir.fd, &st) && tank_fail(err, errno, "%s: stat", out->dir.path)) ||
+	    count_partitions(out, err) || secure_name(out, err)) {
 		tank_topic_close(out);
 		return -1;
 	}

@@ -7,6 +7,9 @@
 #define TANK_TOPIC_NAME_MAX 249
 #define TANK_PARTITIONS_MAX 65530
 
+/* In a line that a switch makes the topic, until its new name is synced. */
+#define TANK_ARRIVAL_FILE ".arriving"
+
 /* `option` if it is not NULL, else $TANK_DIR, else the user's data directory. */
 int tank_root_open(const char *option, bool create, struct tank_dir *out, struct tank_err *err);
 /* Makes its topics' names survive a power cut, and its own too, whoever made it. */

@@ -99,7 +99,26 @@ small_segments() {
 	quietly tank-branch t b
 }
 
-@test "nor below a compaction of the line that a rewrite was made from" {
+@test "a fork at the end is not refused because a compaction ran meanwhile" {
+	tank-mktopic t -p 2 -c log.cleanup.policy=compact
+	tank-append t -p 0 -m a
+	tank-append t -p 1 -k k -m old
+	start_fed "$PYTHON" -c 'import fcntl, sys
+lock = open(sys.argv[1], "w")
+fcntl.lockf(lock, fcntl.LOCK_EX)
+print("held", flush=True)
+input()' "$TANK_DIR/t/0/.maintenance" >held
+	wait_until has_lines 1 held
+	start tank-branch t b
+	wait_until grep -q -- "-> .*:$(stat -c %i "$TANK_DIR/t/0/.maintenance") " /proc/locks
+	tank-append t -p 1 -k k -m new
+	tank-compact t -p 1 --force
+	echo >&7
+	finish "$pid"
+	prints $'a\nnew' tank-cat t+b
+}
+
+@test "it does not fork below a compaction of the line that a rewrite was made from" {
 	tank-mktopic t -c log.cleanup.policy=compact
 	printf 'k:%s\n' 0 1 2 3 | tank-append t -K:
 	tank-branch t early -c compression.type=zstd

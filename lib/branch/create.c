@@ -17,6 +17,8 @@
 #include "log/member.h"
 #include "log/order.h"
 
+#define END_TRIES 4
+
 struct creation {
 	struct tank_branch *parent;
 	const struct tank_branch_plan *plan;
@@ -236,9 +238,8 @@ static int check_name(const struct tank_family *family, const char *name, struct
 int tank_branch_create(const struct tank_family *family, struct tank_branch *parent,
 		       const struct tank_branch_plan *plan, struct tank_err *err)
 {
-	struct creation creation = { .parent = parent,
-				     .plan = plan,
-				     .made.line.created = tank_now() };
+	struct creation creation;
+	struct tank_line *line = &creation.made.line;
 	int partitions = plan->partitions ? plan->partitions : parent->topic.partitions;
 	char dir_name[TANK_TOPIC_NAME_MAX + 1];
 	struct tank_topic topic;
@@ -247,11 +248,18 @@ int tank_branch_create(const struct tank_family *family, struct tank_branch *par
 	    check_name(family, plan->name, err) ||
 	    tank_history_ensure(&parent->topic, &parent->line.history, err))
 		return -1;
-	snprintf(creation.made.line.name, sizeof creation.made.line.name, "%s", plan->name);
 
-	int rc = tank_topic_build(family->root, dir_name, partitions, &parent->topic.dir, fill,
-				  &creation, err);
-	tank_line_free(&creation.made.line);
+	/* Maintenance may pass the end that was found before its partition's turn comes. */
+	int rc, tries = plan->at < 0 && plan->until == INT64_MAX ? END_TRIES : 1;
+	do {
+		creation = (struct creation){ .parent = parent,
+					      .plan = plan,
+					      .made.line.created = tank_now() };
+		snprintf(line->name, sizeof line->name, "%s", plan->name);
+		rc = tank_topic_build(family->root, dir_name, partitions, &parent->topic.dir, fill,
+				      &creation, err);
+		tank_line_free(line);
+	} while (rc && err->status == TANK_OUT_OF_RANGE && --tries);
 	if (rc == 0 && tank_topic_open(family->root, dir_name, &topic, err) == 0) {
 		index_partitions(&topic);
 		tank_topic_close(&topic);

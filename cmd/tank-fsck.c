@@ -167,6 +167,7 @@ static int visit_topics(struct fsck *fsck, const struct tank_dir *root, struct t
 			/* Every call succeeded, so it is partitions that are missing. */
 			if (err->status == TANK_FAILED && !err->code)
 				err->status = TANK_DAMAGED;
+			tank_cli_suggest_segment(err, names.items[i]);
 			tank_cli_report(err);
 		}
 		tank_topic_close(&topic);
@@ -187,11 +188,13 @@ int main(int argc, char **argv)
 	parse_options(&fsck);
 	fsck.check.on_finding = tank_cli_on_failure;
 	fsck.check.on_progress = tank_progress;
-	if (fsck.are_paths)
+	if (fsck.are_paths) {
 		visit_paths(&fsck);
-	else if (tank_root_open(tank_cli.dir, false, &root, &err) ||
-		 visit_topics(&fsck, &root, &err))
+	} else if (tank_root_open(tank_cli.dir, false, &root, &err) ||
+		   visit_topics(&fsck, &root, &err)) {
+		tank_cli_suggest_segment(&err, fsck.all ? "" : tank_cli.operands[0]);
 		tank_cli_report(&err);
+	}
 	tank_dir_close(&root);
 	tank_cli_die_if_stopped();
 	return tank_cli_finish();

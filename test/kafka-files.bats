@@ -116,6 +116,16 @@ listed() {
 	refuses 2 'excludes --segment' tank-cat -s "$TANK_DIR/t/0" -g g
 }
 
+@test "a path that is given as a topic is pointed to -s" {
+	foreign kafka "$LOG" plain:a
+	for command in tank-cat tank-fsck; do
+		refuses 1 'no such topic.*, give -s$' $command orders-3
+		refuses 2 'is not a topic name.*, give -s$' $command "$LOG"
+		refuses 1 ', give -s$' $command -d absent orders-3
+		refuses 1 'no such topic in [^;]*$' $command absent
+	done
+}
+
 @test "a file that is no segment gets one clear line, and the others are still read" {
 	foreign kafka "$LOG" plain:a
 	seq 1000 >text

@@ -8,9 +8,11 @@ int cat_operands_open(struct cat_operands *operands, bool will_follow, struct ta
 {
 	struct tank_loose_set *loose = &operands->loose;
 
-	if (!operands->are_paths)
-		return tank_root_open(tank_cli.dir, false, &operands->root, err);
-	for (int i = 0; i < tank_cli.operand_count; i++) {
+	if (!operands->are_paths && tank_root_open(tank_cli.dir, false, &operands->root, err)) {
+		tank_cli_suggest_segment(err, tank_cli.operands[0]);
+		return -1;
+	}
+	for (int i = 0; operands->are_paths && i < tank_cli.operand_count; i++) {
 		if (tank_loose_add(loose, tank_cli.operands[i], err))
 			tank_cli_report(err);
 		else if (will_follow && !loose->items[loose->count - 1]->is_directory)
@@ -29,10 +31,13 @@ void cat_operands_add(const struct cat_operands *operands, struct tank_stream *s
 	for (size_t i = 0; i < operands->loose.count; i++)
 		if (tank_stream_add_loose(stream, operands->loose.items[i], &err))
 			tank_cli_report(&err);
-	for (int i = 0; !operands->are_paths && i < tank_cli.operand_count; i++)
-		if (tank_stream_add(stream, &operands->root, tank_cli.operands[i], &err) &&
-		    err.code != EINTR)
-			tank_cli_report(&err);
+	for (int i = 0; !operands->are_paths && i < tank_cli.operand_count; i++) {
+		if (tank_stream_add(stream, &operands->root, tank_cli.operands[i], &err) == 0 ||
+		    err.code == EINTR)
+			continue;
+		tank_cli_suggest_segment(&err, tank_cli.operands[i]);
+		tank_cli_report(&err);
+	}
 }
 
 void cat_operands_close(struct cat_operands *operands)

@@ -272,6 +272,12 @@ void tank_cli_report(const struct tank_err *err)
 		cli.status = err->status;
 }
 
+void tank_cli_suggest_segment(struct tank_err *err, const char *topic)
+{
+	if ((err->code == ENOENT || strchr(topic, '/')) && access(topic, F_OK) == 0)
+		tank_err_append(err, "; for a file or a partition's directory, give -s");
+}
+
 void tank_cli_on_failure(void *unused, const struct tank_err *err)
 {
 	(void)unused;

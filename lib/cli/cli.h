@@ -50,6 +50,8 @@ int64_t tank_cli_time(void);
 TANK_PRINTF(1) void tank_cli_say(const char *format, ...);
 /* Prints the failure and lets it count toward the exit status. The command goes on. */
 void tank_cli_report(const struct tank_err *err);
+/* For commands with --segment: adds the way out if `topic` was not found, and is a path. */
+void tank_cli_suggest_segment(struct tank_err *err, const char *topic);
 /* The same, in the shape of a library callback. */
 void tank_cli_on_failure(void *unused, const struct tank_err *err);
 /* Reports and exits. */

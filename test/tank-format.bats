@@ -308,6 +308,25 @@ make_keyed() {
 	done
 }
 
+@test "of two active segments with one FIRST, neither is chosen" {
+	tank-mktopic t -c log.format=tank
+	seq 3 | tank-append t
+	rm "$TANK_DIR/t/0/.hint"
+	: >"$TANK_DIR/t/0/1_9999999999.log"
+	for command in tank-cat 'tank-append -m x' tank-fsck; do
+		# shellcheck disable=SC2086 # the command has options
+		refuses 3 'two active segments, 1_[0-9]+.log and 1_9999999999.log' $command t
+	done
+	rm "$TANK_DIR/t/0/1_9999999999.log"
+	prints '1 2 3 ' offsets t
+}
+
+@test "an index that outruns a broker's active segment is not called harmless" {
+	use_tank_samples
+	truncate -s "$(od -An -tu4 -j20 -N4 "$TANK_DIR/rolled/0/718.index")" "$TANK_DIR"/rolled/0/718_*
+	refuses 3 'offset 743: it leads past .* its last records are lost' tank-fsck rolled
+}
+
 @test "what a roll or a repair renames is synced first, the index too" {
 	needs_strace
 	make_keyed

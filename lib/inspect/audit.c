@@ -54,6 +54,8 @@ void tank_entries_close(struct tank_entries *entries)
 	*entries = (struct tank_entries){ 0 };
 }
 
+static const char leads_past[] = "it leads past the segment's end";
+
 static int fail_read(const struct tank_audit *audit, int kind, struct tank_err *err)
 {
 	char name[TANK_FILE_NAME_SIZE];
@@ -163,10 +165,11 @@ int tank_audit_batch(struct tank_audit *audit, struct tank_place at, const struc
 	return 0;
 }
 
-void tank_audit_end(struct tank_audit *audit)
+void tank_audit_end(struct tank_audit *audit, bool is_end_known)
 {
 	const struct tank_entries *times = &audit->indexes[TANK_TIME_INDEX];
 
+	audit->is_end_known = is_end_known;
 	audit->is_thin |= times->format && !times->position && audit->indexed_position &&
 			  audit->max_timestamp >= 0;
 	for (int kind = 0; kind < TANK_INDEX_KINDS; kind++) {
@@ -175,7 +178,7 @@ void tank_audit_end(struct tank_audit *audit)
 		if (!index->format || audit->problems[kind])
 			continue;
 		if (index->has_entry) {
-			audit->problems[kind] = "it leads past the segment's end";
+			audit->problems[kind] = leads_past;
 		} else if (index->size % (int64_t)index->format->entry_size) {
 			audit->problems[kind] = "the index ends in the middle of an entry";
 		} else if (!index->size && audit->segment.next) {
@@ -197,6 +200,9 @@ bool tank_audit_is_wrong(const struct tank_audit *audit, enum tank_index_kind ki
 		     tank_partition_path(audit->part, name).text, index->position);
 	if (index->has_entry)
 		tank_err_append(finding, ", in the entry for offset %" PRId64, index->entry.offset);
-	tank_err_append(finding, ": %s; no record is affected", audit->problems[kind]);
+	tank_err_append(finding, ": %s; %s", audit->problems[kind],
+			audit->problems[kind] == leads_past && !audit->is_end_known ?
+				"if the segment was cut, its last records are lost" :
+				"no record is affected");
 	return tank_dir_leads_to(&audit->part->dir, name, index->fd);
 }

@@ -32,7 +32,7 @@ struct tank_audit {
 	int64_t interval;
 	struct tank_entries indexes[TANK_INDEX_KINDS];
 	const char *problems[TANK_INDEX_KINDS]; /* each index stays at its first wrong entry */
-	bool is_thin;
+	bool is_thin, is_end_known;
 	int64_t indexed_position, max_timestamp, max_record_timestamp;
 };
 
@@ -42,7 +42,8 @@ int tank_audit_open(struct tank_audit *audit, const struct tank_partition *part,
 /* Each of the segment's batches in turn, at its place, and then the end. */
 int tank_audit_batch(struct tank_audit *audit, struct tank_place at, const struct tank_batch *batch,
 		     struct tank_err *err);
-void tank_audit_end(struct tank_audit *audit);
+/* The end is known when something other than the segment itself says where it is. */
+void tank_audit_end(struct tank_audit *audit, bool is_end_known);
 /* Whether that index is wrong, and is still in its place. If so, *finding says how. */
 bool tank_audit_is_wrong(const struct tank_audit *audit, enum tank_index_kind kind,
 			 struct tank_err *finding);

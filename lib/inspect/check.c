@@ -153,7 +153,9 @@ static void check_indexes(struct round *round)
 	const struct tank_exam *exam = &round->exam;
 	struct tank_err finding;
 
-	tank_audit_end(&round->audit);
+	tank_audit_end(&round->audit, exam->tail.has_hint || exam->segment.next ||
+					      (*exam->following.name &&
+					       exam->scan.at.offset == exam->following.base));
 	for (enum tank_index_kind kind = 0; kind < TANK_INDEX_KINDS; kind++) {
 		if (tank_audit_is_wrong(&round->audit, kind, &finding) &&
 		    tank_partition_holds(round->part, exam->segment.name, exam->fd)) {

@@ -137,6 +137,24 @@ static int list_directory(struct tank_partition *part, struct tank_err *err)
 	return 0;
 }
 
+/* Choosing one would hide the other's records, and a writer would use their offsets again. */
+static int refuse_twin(const struct tank_partition *part, struct tank_err *err)
+{
+	const struct tank_segment *items = part->segments.items;
+
+	for (size_t i = 0; !tank_topic_is_files(part->topic) && i < part->leftovers; i++) {
+		const struct tank_segment *twin = &items[part->segments.count + i];
+		const struct tank_segment *newest = &items[part->segments.count - 1];
+
+		if (!twin->next && !newest->next && twin->base == newest->base &&
+		    strcmp(twin->name, newest->name) != 0)
+			return tank_fail_as(err, TANK_DAMAGED,
+					    "%s: has two active segments, %s and %s; move one away",
+					    part->dir.path, twin->name, newest->name);
+	}
+	return 0;
+}
+
 int tank_partition_list(struct tank_partition *part, struct tank_err *err)
 {
 	if (tank_partition_open(part, err) ||
@@ -145,7 +163,7 @@ int tank_partition_list(struct tank_partition *part, struct tank_err *err)
 	size_t listed = part->segments.count;
 	part->segments.count = tank_segments_resolve(part->segments.items, listed);
 	part->leftovers = listed - part->segments.count;
-	return 0;
+	return part->segments.count ? refuse_twin(part, err) : 0;
 }
 
 int tank_partition_open_segment(const struct tank_partition *part, const char *segment,

@@ -50,7 +50,13 @@ listed() {
 			rm -f "$PART/$hint"
 			eval "$filler" >extra
 			cat extra >>"$LOG"
-			prints '0:a 1:b 2:c ' listed
+			expect 0 listed
+			assert_output '0:a 1:b 2:c '
+			if [[ $hint == .hint && $filler != *zero ]]; then
+				said "warning: .* nothing is read from byte $((3 * BATCH)) on"
+			else
+				assert_equal "$stderr" ''
+			fi
 			expect 0 tank-append t -m d
 			said 'torn tail|zeros'
 			prints '0:a 1:b 2:c 3:d ' listed

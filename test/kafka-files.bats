@@ -116,6 +116,21 @@ listed() {
 	refuses 2 'excludes --segment' tank-cat -s "$TANK_DIR/t/0" -g g
 }
 
+@test "a bad last batch in a broker's directory is never passed in silence" {
+	foreign kafka "$LOG" plain:{a,b}
+	flip "$LOG" 135
+	expect 3 tank-cat -s orders-3
+	said 'damaged at byte 69: the checksum does not match; offsets from 1'
+	mkdir "$TANK_DIR/t"
+	cp -r orders-3 "$TANK_DIR/t/0"
+	expect 0 tank-cat t
+	said 'warning: .*: nothing is read from byte 69 on: the checksum does not match'
+	truncate -s -1 "$LOG"
+	expect 0 tank-cat -s orders-3
+	said 'warning: .*: nothing is read from byte 69 on: the batch is cut short'
+	assert_output a
+}
+
 @test "a path that is given as a topic is pointed to -s" {
 	foreign kafka "$LOG" plain:a
 	for command in tank-cat tank-fsck; do

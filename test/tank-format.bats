@@ -308,6 +308,57 @@ make_keyed() {
 	done
 }
 
+@test "a partition that loses its only segment stays in TANK's format" {
+	needs_kafka_python
+	tank-mktopic t -c log.format=tank
+	seq 3 | tank-append t
+	rm "$TANK_DIR/t/config"
+	save_data
+	for spoil in 'rm 1_*' 'rm 1_* 1.index' 'rm .hint 1.index; mv 1_* 1-3_5.ilog; flip 1-* 1 128'; do
+		for repair in true 'tank-fsck t --repair'; do
+			echo "$spoil; $repair"
+			restore_data
+			tank-append t -m 4
+			(cd "$TANK_DIR/t/0" && eval "$spoil")
+			expect 0 eval "$repair"
+			expect 0 tank-append t -m new
+			expect 0 tank-fsck t --repair
+			obeys_tank t
+			(($(offsets t) >= 4))
+		done
+	done
+	restore_data
+	rm "$TANK_DIR"/t/0/{.hint,1_*}
+	quietly tank-append t -m new
+	obeys_tank t
+}
+
+@test "an append after damage uses no hidden offset again, and keeps the way past the damage" {
+	use_tank_samples
+	part=$TANK_DIR/rolled/0
+	tank-config rolled log.index.interval.bytes=1mb
+	flip "$part"/718_* 2 128
+	flip "$part"/718_* $(($(od -An -tu4 -j28 -N4 "$part/718.index") + 2)) 128
+	expect 3 tank-cat rolled --skip-damaged -F '%o\n'
+	intact=$output
+	((${#lines[@]} > 717))
+	expect 0 tank-append rolled -m new
+	expect 0 tank-fsck rolled --repair
+	prints "$intact" tank-cat rolled -c "$(wc -l <<<"$intact")" -F '%o\n'
+	(($(offsets rolled -o -1) > 792))
+	obeys_tank rolled
+}
+
+@test "a repair gives no segment a name that hides the next one's records" {
+	use_tank_samples
+	part=$TANK_DIR/rolled/0
+	cat "$part"/317-* "$part"/413-* >>"$(echo "$part"/1-*)"
+	expect 3 tank-fsck rolled --repair
+	said '1-104_[0-9]+.ilog: has offsets up to 304, which belong to 105-218'
+	as_expected -s "$part"/105-* | cmp - <(sed -n 105,218p "$EXPECTED/rolled.0.tsv")
+	[[ -e $(echo "$part"/1-104_*) ]]
+}
+
 @test "of two active segments with one FIRST, neither is chosen" {
 	tank-mktopic t -c log.format=tank
 	seq 3 | tank-append t

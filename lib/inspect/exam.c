@@ -10,8 +10,6 @@
 
 /* How long a broker, which takes no lock, gets to finish a write that looks torn. */
 #define WRITE_GRACE_US 50000
-/* No format stores a record in fewer bytes, unless it compresses them. */
-#define RECORD_BYTES_MIN 2
 
 static int consult_hint(struct tank_exam *exam, struct tank_err *err)
 {
@@ -185,7 +183,7 @@ static void find_hole_end(const struct tank_exam *exam, struct tank_piece *hole)
 	if (hole->kind == TANK_DAMAGE &&
 	    !(is_claim_plausible && (int64_t)claim->size >= hole->size &&
 	      (claim->sum || hole->problem == tank_cut_short)))
-		hole->next += TANK_MIN(hole->size / RECORD_BYTES_MIN + 1, TANK_SEGMENT_MAX / 2);
+		hole->next += tank_tail_guess_offsets(hole->size);
 }
 
 /* Only a writer of ours keeps the hint, so past its end the bytes may be a broker's. */

@@ -39,12 +39,39 @@ void tank_mend_tell(const struct tank_mender *mender, const char *name, const ch
 	mender->on_step(mender->context, line.msg);
 }
 
+/* An empty segment keeps the format and the next offset of a log that has nothing else left. */
+static int start_empty(const struct tank_dir *dir, const struct tank_format *format, int64_t base,
+		       struct tank_err *err)
+{
+	struct tank_segment segment;
+
+	format->name_segment(base, &segment);
+	int fd = tank_dir_create(dir, segment.name, err);
+	if (fd < 0)
+		return -1;
+	close(fd);
+	return tank_dir_sync(dir, err);
+}
+
+static int keep_format_of_hint(const struct tank_partition *part, struct tank_err *err)
+{
+	struct tank_segment segment;
+	struct tank_hint hint;
+
+	if (part->segments.count || !tank_hint_load(part, &hint))
+		return 0;
+	const struct tank_format *format = tank_format_of_file(hint.end.segment.name, &segment);
+	return format ? start_empty(&part->dir, format, hint.end.at.offset, err) : 0;
+}
+
 int tank_mend_drop_hint(struct tank_mender *mender, struct tank_err *err)
 {
 	const struct tank_partition *part = mender->upkeep.part;
 
 	if (mender->upkeep.options.is_dry || !tank_dir_has(&part->dir, TANK_HINT_FILE))
 		return 0;
+	if (keep_format_of_hint(part, err))
+		return -1;
 	int fd = tank_file_open(&part->dir, TANK_HINT_FILE, TANK_WRITE, err);
 	int rc = fd < 0 ? -1 : tank_hint_lock_sync(part, fd, err);
 	if (rc == 0 && (ftruncate(fd, 0) || fdatasync(fd)))
@@ -223,8 +250,11 @@ static int replace_by_nothing(struct copy *copy, bool is_active, struct tank_err
 {
 	const struct tank_dir *dir = &copy->home.dir;
 	bool is_dry = copy->upkeep.options.is_dry, stays = is_active || copy->is_stray;
+	bool needs_heir = !stays && !is_dry && !*copy->exam.following.name &&
+			  !tank_topic_is_files(copy->home.topic);
 
 	if (prepare_replacement(copy, err) ||
+	    (needs_heir && start_empty(dir, copy->home.format, copy->next, err)) ||
 	    (!is_dry && (stays ? tank_file_replace(dir, copy->file, tank_bytes_of(""), err) :
 				 tank_dir_remove(dir, copy->file, err))) ||
 	    forget_old(copy, err))
@@ -232,6 +262,22 @@ static int replace_by_nothing(struct copy *copy, bool is_active, struct tank_err
 	tank_mend_tell(copy->mender, copy->file, "%s%s: no batch in it is intact",
 		       is_dry ? "would be " : "", stays ? "emptied" : "removed");
 	return 0;
+}
+
+/* Under its new name it would hide the next segment's records, and retention would drop those. */
+static int refuse_overlap(const struct copy *copy, struct tank_err *err)
+{
+	const struct tank_exam *exam = &copy->exam;
+	int64_t end = copy->output.at.offset;
+
+	if (!copy->home.format->upkeep.name_closed || !*exam->following.name ||
+	    end <= TANK_MAX(exam->segment.next, exam->following.base))
+		return 0;
+	return tank_fail_as(err, TANK_DAMAGED,
+			    "%s: has offsets up to %" PRId64
+			    ", which belong to %s; correct its name, or move one of the two away",
+			    tank_partition_path(&copy->home, copy->file).text, end - 1,
+			    exam->following.name);
 }
 
 static int replace(struct copy *copy, bool is_active, struct tank_err *err)
@@ -246,7 +292,7 @@ static int replace(struct copy *copy, bool is_active, struct tank_err *err)
 		return tank_partition_fail_read(&copy->home, copy->file, err);
 	int64_t appended = tank_segment_appended(&copy->exam.segment, &st);
 	if (tank_rewrite_finish(&copy->output, copy->next, appended, err) ||
-	    prepare_replacement(copy, err) ||
+	    refuse_overlap(copy, err) || prepare_replacement(copy, err) ||
 	    (!is_dry && tank_file_rename(&copy->home.dir, TANK_UPKEEP_SCRATCH, copy->file, err)))
 		return -1;
 	tank_mend_tell(copy->mender, copy->file, "%s with its %" PRId64 " intact batch%s",

@@ -29,6 +29,8 @@ int tank_reader_refresh(struct tank_reader *reader, struct tank_err *err)
 	reader->local_start = tail.local_start;
 	reader->end = tail.end;
 	reader->is_end_hidden = tail.is_end_hidden;
+	reader->doubt = tail.doubt;
+	reader->doubted_position = tail.whole.position;
 	reader->has_hint = tail.has_hint;
 	reader->hint = tail.hint;
 	return 0;

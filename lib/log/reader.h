@@ -14,6 +14,8 @@ struct tank_reader {
 	int64_t start, end; /* the log's, as last seen */
 	bool is_end_hidden; /* by damage; `end` is then a lower bound */
 	int64_t offset;	    /* the next to read */
+	const char *doubt;  /* as in tank_tail, of the newest segment */
+	int64_t doubted_position;
 	/* The caller may change these. */
 	int64_t stop;	       /* no offset from here on is read; `end` at first */
 	bool may_skip_expired; /* `offset` was only the start, so records that expire now are no

@@ -26,9 +26,14 @@ struct recovery {
 static void note_batch(void *context, const struct tank_batch *batch, int64_t position)
 {
 	struct recovery *recovery = context;
+	struct tank_active *active = recovery->active;
 
+	/* The first batch after a hole stays in the index: nothing else may say where it is. */
+	if (position > active->hint.end.at.position && active->part->format->has_implicit_offsets)
+		active->indexer.state.indexed_position =
+			position - recovery->config->values[TANK_INDEX_INTERVAL_BYTES] - 1;
 	/* A header has no oldest timestamp, so the segment's span is left open at that end. */
-	tank_active_note(recovery->active, batch, position, batch->count ? INT64_MIN : INT64_MAX,
+	tank_active_note(active, batch, position, batch->count ? INT64_MIN : INT64_MAX,
 			 recovery->config);
 }
 

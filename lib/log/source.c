@@ -1,9 +1,26 @@
 #include "log/source.h"
 
+#include <inttypes.h>
+
+/* With no hint, a damaged last batch looks just like one that is being written. */
+static void warn_of_doubt(const struct tank_reader *reader)
+{
+	const struct tank_partition *part = &reader->part;
+
+	if (reader->doubt && part->segments.count)
+		tank_warn("%s: nothing is read from byte %" PRId64
+			  " on: %s; unless a broker is writing it now, run tank-fsck",
+			  tank_partition_path(part,
+					      part->segments.items[part->segments.count - 1].name)
+				  .text,
+			  reader->doubted_position, reader->doubt);
+}
+
 int tank_source_open(struct tank_source *source, struct tank_filter filter, struct tank_err *err)
 {
 	if (tank_cursor_open(&source->cursor, source->topic, source->partition, filter, err))
 		return -1;
+	warn_of_doubt(&source->cursor.reader);
 	if (source->watermark)
 		tank_cursor_bound(&source->cursor, *source->watermark);
 	return 0;

@@ -7,6 +7,13 @@
 #include "log/window.h"
 
 #define OPEN_TRIES 8
+/* No format stores a record in fewer bytes, unless it compresses them. */
+#define RECORD_BYTES_MIN 2
+
+int64_t tank_tail_guess_offsets(int64_t bytes)
+{
+	return TANK_MIN(bytes / RECORD_BYTES_MIN + 1, TANK_SEGMENT_MAX / 2);
+}
 
 bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end)
 {
@@ -132,8 +139,14 @@ static bool looks_torn(const struct tank_partition *part, struct tank_scan *scan
 	if (tank_topic_is_files(part->topic))
 		return tank_scan_rest_is_zero(scan) == 1;
 	/* With implicit offsets, batches may follow that no search can find. */
-	return !scan->format->has_implicit_offsets || problem == tank_cut_short ||
-	       tank_scan_rest_is_zero(scan) == 1;
+	return !(scan->format->has_implicit_offsets || part->topic->loose) ||
+	       problem == tank_cut_short || tank_scan_rest_is_zero(scan) == 1;
+}
+
+/* Only a broker whose format can be searched preallocates. */
+static bool is_preallocated(struct tank_scan *scan)
+{
+	return !scan->format->has_implicit_offsets && tank_scan_rest_is_zero(scan) == 1;
 }
 
 static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
@@ -156,9 +169,13 @@ static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
 			return TANK_SCAN_END; /* being written, or cut: nothing can follow it */
 	}
 	enum tank_scan_result result = tank_index_resync(scan, &part->dir, tail->segment.base);
-	if (*is_torn || (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next &&
-			 looks_torn(part, scan, problem)))
+	if (*is_torn)
 		return result;
+	if (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next &&
+	    looks_torn(part, scan, problem)) {
+		tail->doubt = tail->has_hint || is_preallocated(scan) ? NULL : problem;
+		return result;
+	}
 	note_damage(tail, at, result == TANK_SCAN_BATCH ? scan->problem : problem);
 	if (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next)
 		tail->is_end_hidden = true;
@@ -222,6 +239,8 @@ int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
 		tail->unused = TANK_MAX(tail->unused, hint->end.at.offset);
 	}
 	tail->unused = TANK_MAX(tail->unused, tail->end);
+	if (tail->is_end_hidden)
+		tail->unused += tank_tail_guess_offsets(tail->size - tail->whole.position);
 	if (tail->has_segment)
 		tail->start = part->segments.items[0].base;
 	else

@@ -4,7 +4,8 @@
  *   - Bad bytes at or past the hint's mark were never acknowledged. They are a torn tail.
  *   - Bad or missing bytes below the mark are damage.
  *   - With no hint that fits, bad bytes are damage when a valid batch follows them. In a format
- *     that cannot be searched they also are unless they are zeros or a batch that is cut short.
+ *     that cannot be searched, or a directory named by its path, they also are unless they are
+ *     zeros or a batch that is cut short.
  *
  * Nothing here writes or locks.
  */
@@ -29,6 +30,7 @@ struct tank_tail {
 	bool is_end_hidden;	 /* by damage; `end` is then a lower bound */
 	const char *problem;	 /* of the first damage, or NULL */
 	struct tank_place damage;
+	const char *doubt; /* of bad bytes at `whole` that pass for torn, with no hint to say so */
 
 	/* Set by tank_tail_find. Only a bucket has the offsets from `start` up to `local_start`. */
 	int64_t local_start;
@@ -46,6 +48,9 @@ typedef void tank_batch_visitor(void *context, const struct tank_batch *batch, i
 int tank_tail_walk(const struct tank_partition *part, struct tank_tail *tail,
 		   struct tank_scan *scan, tank_batch_visitor *visit, void *context,
 		   struct tank_err *err);
+
+/* A generous guess at how many offsets the batches in so many unreadable bytes had. */
+int64_t tank_tail_guess_offsets(int64_t bytes);
 
 /* Whether the segment has the hint's last batch where the hint says. One small read. */
 bool tank_end_fits(const struct tank_format *format, int fd, const struct tank_end *end);

@@ -316,6 +316,39 @@ purged() {
 	done
 }
 
+@test "a segment large enough for two threads is compacted alike, in each format and in passes" {
+	awk 'BEGIN { srand(1); while (n++ < 90000) printf "k%d=%0100d\n", rand() * 30000, n }' >input
+	tac input | awk -F = '!seen[$1]++' | tac >expected
+	for format in kafka tank; do
+		for memory in 128mb 600k; do
+			tank-rmtopic --if-exists t
+			new_table "log.format=$format"
+			tank-append t -K = input
+			# Only an append closes a segment in TANK's format.
+			tank-config t log.segment.bytes=8mb
+			tank-append t -m last
+			quietly tank-compact t --memory $memory
+			tank-cat t -K = | head -n -1 | cmp - expected
+		done
+	done
+}
+
+@test "damage in a large segment is found, whichever thread meets it" {
+	new_table
+	cycle 0 59999 100 | store t -K =
+	roll
+	segment=$TANK_DIR/t/0/$FIRST_SEGMENT
+	while read -r position _ first last _; do
+		for byte in 7 1000; do
+			flip "$segment" $((position + byte))
+			refuses 3 "damaged at byte $position: .*offsets $first-$last" tank-compact t
+			flip "$segment" $((position + byte))
+		done
+	done < <(batches "$segment" | sed -n '5p; 17p; 18p; 30p; 55p; 70p')
+	quietly tank-compact t
+	prints 100 eval 'tank-cat t | wc -l'
+}
+
 @test "a damaged .cleaner is reported with the way out" {
 	new_table
 	put a=1 a=2

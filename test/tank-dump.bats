@@ -96,3 +96,8 @@ rows() {
 	grep -q '"\.\.\.([0-9]*)$' "$WORK/shown"
 	prints '' awk 'length > 80' "$WORK/shown"
 }
+
+@test "a topic's name in place of a path is told what to give" {
+	tank-append --create logs -m one
+	refuses 1 'logs: open: No such file.*DIR/logs/0' tank-dump logs
+}

@@ -90,12 +90,23 @@ static struct tank_key_hash hash_at(const struct tank_keys *keys, size_t number)
 	return hash;
 }
 
+struct tank_key_hash tank_key_hash_of(uint64_t seed, struct tank_bytes key)
+{
+	XXH128_hash_t sum = XXH3_128bits_withSeed(key.data, key.len, seed);
+
+	return (struct tank_key_hash){ sum.low64, sum.high64 };
+}
+
+void tank_keys_expect(const struct tank_keys *keys, struct tank_key_hash hash)
+{
+	__builtin_prefetch(&keys->slots[home_of(keys, hash)]);
+}
+
 struct tank_key_hash tank_keys_hash(const struct tank_keys *keys, struct tank_bytes key)
 {
-	XXH128_hash_t sum = XXH3_128bits_withSeed(key.data, key.len, keys->seed);
-	struct tank_key_hash hash = { sum.low64, sum.high64 };
+	struct tank_key_hash hash = tank_key_hash_of(keys->seed, key);
 
-	__builtin_prefetch(&keys->slots[home_of(keys, hash)]);
+	tank_keys_expect(keys, hash);
 	return hash;
 }
 

@@ -36,7 +36,11 @@ int tank_keys_open(struct tank_keys *keys, size_t value_size, int64_t most, int6
 void tank_keys_close(struct tank_keys *keys);
 void tank_keys_clear(struct tank_keys *keys);
 
-/* It also starts to fetch the key's slot, so hash several keys before looking any of them up. */
+/* For the table with that seed. Any thread may call it. */
+struct tank_key_hash tank_key_hash_of(uint64_t seed, struct tank_bytes key);
+/* Starts to fetch the key's slot. Call it for several keys before looking any of them up. */
+void tank_keys_expect(const struct tank_keys *keys, struct tank_key_hash hash);
+/* Does both. */
 struct tank_key_hash tank_keys_hash(const struct tank_keys *keys, struct tank_bytes key);
 /* Starts to fetch the entries that those slots most likely lead to. */
 void tank_keys_prefetch(const struct tank_keys *keys, const struct tank_key_hash *hashes,

@@ -195,6 +195,9 @@ int tank_loose_add(struct tank_loose_set *set, const char *path, struct tank_err
 	path = is_input ? "standard input" : path;
 	if (fd < 0 || fstat(fd, &st)) {
 		tank_fail(err, errno, "%s: open", path);
+		if (err->code == ENOENT && !strpbrk(path, "/."))
+			tank_err_append(err, "; this takes a path, such as DIR/%s/0 for a topic",
+					path);
 		tank_file_close(&fd);
 		return -1;
 	}

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-/* Keys are hashed this many at a time, so that their slots are in the cache when wanted. */
-#define HASH_AHEAD ((size_t)64)
 /* A segment with an offset for fewer bytes than this may be mostly gaps. */
 #define SPARSE_BYTES 64
 /* The table's value: a record's bit plus one, or this for a record after the stretch. */
@@ -17,7 +15,7 @@ struct spot {
 };
 
 /* Takes records, of which the first has that number. Returns fewer than `count` to stop. */
-typedef size_t record_taker(struct tank_marks *marks, const struct tank_record *records,
+typedef size_t record_taker(struct tank_marks *marks, const struct tank_sketch *records,
 			    size_t count, int64_t number);
 
 static struct spot start_of(const struct tank_marks *marks, size_t segment)
@@ -32,52 +30,53 @@ static bool visit_batch(struct tank_marks *marks, struct spot *spot, int64_t unt
 			record_taker *take)
 {
 	int64_t number = spot->batch_number;
-	struct tank_record *records;
+	const struct tank_sketch *records;
 
-	for (size_t count; (count = tank_decoder_next(&marks->walk.decoder, &records));) {
-		int64_t run_end = number + (int64_t)count;
+	for (size_t count; (count = tank_sketcher_next(&marks->sketcher, &records));) {
+		int64_t run_end = number + (int64_t)count, end = TANK_MIN(run_end, until);
 
-		while (spot->number < run_end) {
-			int64_t left = TANK_MIN(run_end, until) - spot->number;
-			size_t offered = TANK_MIN((size_t)left, HASH_AHEAD);
-
-			if (!offered)
-				return false;
-			size_t taken = take(marks, records + (spot->number - number), offered,
-					    spot->number);
-			spot->number += (int64_t)taken;
-			if (taken < offered)
-				return false;
-		}
+		if (spot->number < end)
+			spot->number += (int64_t)take(marks, records + (spot->number - number),
+						      (size_t)(end - spot->number), spot->number);
+		if (spot->number < run_end)
+			return false;
 		number = run_end;
 	}
 	spot->batch_number = number;
 	return true;
 }
 
-/* Moves *spot on, until `take` stops or the record numbered `until` is next. */
-static int visit(struct tank_marks *marks, struct spot *spot, int64_t until, record_taker *take,
-		 struct tank_err *err)
+/* Returns 1 if it stopped within the segment, 0 at its end, or -1. */
+static int visit_segment(struct tank_marks *marks, struct spot *spot, int64_t until,
+			 record_taker *take, struct tank_err *err)
 {
 	struct tank_walk *walk = &marks->walk;
 	int rc;
 
+	if (tank_walk_enter(walk, &marks->upkeep->closed.items[spot->segment], err))
+		return -1;
+	if (spot->batch.position)
+		tank_scan_seek(&walk->scan, spot->batch);
+	tank_sketcher_start(&marks->sketcher, walk, marks->keys.seed);
+	while ((rc = tank_sketcher_next_batch(&marks->sketcher, err)) > 0) {
+		spot->batch = walk->place;
+		if (!visit_batch(marks, spot, until, take))
+			break;
+	}
+	tank_sketcher_stop(&marks->sketcher);
+	return rc;
+}
+
+/* Moves *spot on, until `take` stops or the record numbered `until` is next. */
+static int visit(struct tank_marks *marks, struct spot *spot, int64_t until, record_taker *take,
+		 struct tank_err *err)
+{
 	for (; spot->number < until; *spot = start_of(marks, spot->segment + 1)) {
 		struct tank_verdict *verdict = &marks->verdicts[spot->segment];
+		int rc = visit_segment(marks, spot, until, take, err);
 
-		if (tank_walk_enter(walk, &marks->upkeep->closed.items[spot->segment], err))
-			return -1;
-		if (spot->batch.position)
-			tank_scan_seek(&walk->scan, spot->batch);
-		while ((rc = tank_walk_next(walk, err)) > 0) {
-			spot->batch = walk->place;
-			if (tank_walk_decode(walk, err))
-				return -1;
-			if (!visit_batch(marks, spot, until, take))
-				return 0;
-		}
 		if (rc)
-			return -1;
+			return TANK_MIN(rc, 0);
 		verdict->records = spot->number - verdict->first;
 	}
 	return 0;
@@ -88,14 +87,17 @@ static void set_bit(struct tank_marks *marks, uint64_t bit)
 	marks->bits[bit / 64] |= UINT64_C(1) << bit % 64;
 }
 
-static void hash_keys(const struct tank_marks *marks, const struct tank_record *records,
-		      size_t count, struct tank_key_hash *out)
+static void prefetch(const struct tank_marks *marks, const struct tank_sketch *records,
+		     size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		out[i] = records[i].key.data ? tank_keys_hash(&marks->keys, records[i].key) :
-					       (struct tank_key_hash){ 0 };
+	struct tank_key_hash hashes[TANK_SKETCH_RUN];
+
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = records[i].key;
+		tank_keys_expect(&marks->keys, hashes[i]);
+	}
 	if (count)
-		tank_keys_prefetch(&marks->keys, out, count);
+		tank_keys_prefetch(&marks->keys, hashes, count);
 }
 
 static void note_fresh(struct tank_marks *marks, int64_t offset)
@@ -104,37 +106,35 @@ static void note_fresh(struct tank_marks *marks, int64_t offset)
 	marks->fresh.last = TANK_MAX(marks->fresh.last, offset);
 }
 
-static size_t enter_keys(struct tank_marks *marks, const struct tank_record *records, size_t count,
+static size_t enter_keys(struct tank_marks *marks, const struct tank_sketch *records, size_t count,
 			 int64_t number)
 {
 	int64_t first = marks->verdicts[marks->from].first, end = marks->verdicts[marks->to].first;
-	struct tank_key_hash hashes[HASH_AHEAD];
 
-	hash_keys(marks, records, count, hashes);
+	prefetch(marks, records, count);
 	for (size_t i = 0; i < count; i++, number++) {
-		if (!records[i].key.data)
+		if (!records[i].has_key)
 			continue;
-		uint32_t *newest = tank_keys_add(&marks->keys, hashes[i]);
+		uint32_t *newest = tank_keys_add(&marks->keys, records[i].key);
 		if (!newest)
 			return i;
 		if (*newest && *newest != BEYOND)
 			set_bit(marks, *newest - 1);
 		*newest = number < end ? (uint32_t)(number - first + 1) : BEYOND;
-		if (!records[i].value.data && records[i].offset >= marks->due->clean)
+		if (records[i].is_tombstone && records[i].offset >= marks->due->clean)
 			note_fresh(marks, records[i].offset);
 	}
 	return count;
 }
 
-static size_t mark_replaced(struct tank_marks *marks, const struct tank_record *records,
+static size_t mark_replaced(struct tank_marks *marks, const struct tank_sketch *records,
 			    size_t count, int64_t number)
 {
 	uint64_t bit = (uint64_t)(number - marks->verdicts[marks->from].first);
-	struct tank_key_hash hashes[HASH_AHEAD];
 
-	hash_keys(marks, records, count, hashes);
+	prefetch(marks, records, count);
 	for (size_t i = 0; i < count; i++)
-		if (records[i].key.data && tank_keys_find(&marks->keys, hashes[i]))
+		if (records[i].has_key && tank_keys_find(&marks->keys, records[i].key))
 			set_bit(marks, bit + i);
 	return count;
 }
@@ -178,7 +178,7 @@ static bool is_due(const struct tank_cleaner *due, int64_t first, int64_t next)
 }
 
 /* A tombstone that a newer record has replaced is not purged: nobody misses its deletion. */
-static size_t mark_purged(struct tank_marks *marks, const struct tank_record *records, size_t count,
+static size_t mark_purged(struct tank_marks *marks, const struct tank_sketch *records, size_t count,
 			  int64_t number)
 {
 	const struct tank_upkeep *upkeep = marks->upkeep;
@@ -187,7 +187,7 @@ static size_t mark_purged(struct tank_marks *marks, const struct tank_record *re
 	for (size_t i = 0; i < count; i++, number++) {
 		int64_t offset = records[i].offset;
 
-		if (!records[i].key.data || records[i].value.data ||
+		if (!records[i].has_key || !records[i].is_tombstone ||
 		    tank_marks_is_dead(marks, number) || !is_due(marks->due, offset, offset + 1))
 			continue;
 		if (upkeep->part->format->upkeep.forbids_empty &&
@@ -318,6 +318,7 @@ int tank_marks_open(struct tank_marks *marks, struct tank_upkeep *upkeep,
 
 void tank_marks_close(struct tank_marks *marks)
 {
+	tank_sketcher_close(&marks->sketcher);
 	tank_walk_close(&marks->walk);
 	free(marks->verdicts);
 	free(marks->bits);

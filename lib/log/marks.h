@@ -9,9 +9,8 @@
 #ifndef TANK_LOG_MARKS_H
 #define TANK_LOG_MARKS_H
 
-#include "base/keys.h"
 #include "log/cleaner.h"
-#include "log/walk.h"
+#include "log/sketcher.h"
 
 /* What is known of one closed segment. */
 struct tank_verdict {
@@ -34,6 +33,7 @@ struct tank_marks {
 	int64_t memory;
 	struct tank_keys keys;
 	struct tank_walk walk;
+	struct tank_sketcher sketcher;
 };
 
 /* Borrows upkeep and due, whose clean offset it uses too. Close it either way. */

@@ -65,7 +65,9 @@ static int judge_end(struct tank_walk *walk, enum tank_scan_result result, struc
 			    err);
 }
 
-int tank_walk_next(struct tank_walk *walk, struct tank_err *err)
+static int step(struct tank_walk *walk,
+		enum tank_scan_result (*read)(struct tank_scan *, struct tank_batch *),
+		struct tank_err *err)
 {
 	struct tank_upkeep *upkeep = walk->upkeep;
 
@@ -74,7 +76,7 @@ int tank_walk_next(struct tank_walk *walk, struct tank_err *err)
 	walk->place = walk->scan.at;
 	/* The size bounds a dry run, for which the active segment may stand in as a closed one. */
 	enum tank_scan_result result = walk->place.position < walk->segment->size ?
-					       tank_scan_next(&walk->scan, &walk->batch) :
+					       read(&walk->scan, &walk->batch) :
 					       TANK_SCAN_END;
 	if (result != TANK_SCAN_BATCH)
 		return judge_end(walk, result, err);
@@ -85,6 +87,16 @@ int tank_walk_next(struct tank_walk *walk, struct tank_err *err)
 	if (upkeep->options.on_progress)
 		upkeep->options.on_progress(upkeep->part->dir.path, upkeep->bytes_read, 0);
 	return 1;
+}
+
+int tank_walk_next(struct tank_walk *walk, struct tank_err *err)
+{
+	return step(walk, tank_scan_next, err);
+}
+
+int tank_walk_pass(struct tank_walk *walk, struct tank_err *err)
+{
+	return step(walk, tank_scan_pass, err);
 }
 
 static int refuse(const struct tank_walk *walk, const char *why, struct tank_err *err)

@@ -30,6 +30,8 @@ void tank_walk_close(struct tank_walk *walk);
 
 /* Returns 1 with `batch` read, 0 at the end, or -1. err->code is EINTR after a stop request. */
 int tank_walk_next(struct tank_walk *walk, struct tank_err *err);
+/* The same by its header alone, for a batch whose bytes have been checked. */
+int tank_walk_pass(struct tank_walk *walk, struct tank_err *err);
 /* Makes the batch's records ready for tank_decoder_next, if they are of a kind to rewrite. */
 int tank_walk_decode(struct tank_walk *walk, struct tank_err *err);
 

@@ -172,14 +172,54 @@ fill() {
 		sh("tank-branch t wide --partitions 5")
 		same(send(1), 0)
 		sh("tank-branch t --switch wide")
-		same([send(0), send(1), send(2), send(2), send(4)], [0, 0, 0, 0, 45])
+		same([send(0), send(0), send(1), send(2), send(2), send(4)], [6, 0, 0, 0, 0, 45])
 		same(sorted(stored()), ["v0", "v1", "v2"])
 
 		# What stays behind is not in the topic, so it is stored when it comes again.
 		sh("tank-branch t --switch main --force")
-		same([send(3), send(3), send(4)], [0, 0, 0])
+		same([send(3), send(4), send(3), send(3), send(4)], [6, 45, 0, 0, 0])
 		same(stored(), ["v0", "v1", "v3", "v4"])
 	EOF
+}
+
+@test "after a switch to more partitions, a running idempotent producer routes keys by the new count" {
+	local producer input
+	needs kcat
+	tank-mktopic t -p 2
+	serve
+	mkfifo lines
+	start bash -c 'exec "$@" <lines' - kcat -P -b "$BROKER" -t t -K: -X enable.idempotence=true \
+		-X partitioner=murmur2 -X retry.backoff.ms=10
+	producer=$pid
+	exec {input}>lines
+	# kcat reads in blocks, which the empty lines fill.
+	{ echo a:before && yes '' | head -n 9000; } >&"$input"
+	wait_until has_grown_past 0
+	tank-branch t wide --partitions 5
+	tank-branch t --switch wide
+	{ echo a:first && yes '' | head -n 9000; } >&"$input"
+	wait_until has_grown_past 1
+	seq -f '%g:later' 50 >&"$input"
+	exec {input}>&-
+	finish "$producer"
+	tank-mktopic wanted -p 5
+	seq -f '%g:later' 50 | tank-append -K: wanted
+	cmp <(tank-cat t -F '%k %p %s\n' | grep later | sort) <(tank-cat wanted -F '%k %p %s\n' | sort)
+}
+
+@test "the operator is told of clients that cannot be told of a switch" {
+	tank-mktopic t -p 2
+	serve
+	wire <<-'EOF'
+		same([c.produce("t", batch(b"a", key=b"k")), c.fetch("t", 0)[0]], [(0, 0), 0])
+		sh("tank-mktopic --grow -p 3 t")
+		same([c.produce("t", batch(b"b"), 2), c.fetch("t", 0)[0]], [(0, 0), 0])
+		same(sh("wc -l <serve.log"), "1")
+		sh("tank-branch t wide --partitions 5 && tank-branch t --switch wide")
+		same([c.produce("t", batch(b"c"))[0], c.fetch("t", 0)[0]], [0, 0])
+	EOF
+	served 't: now has 5 partitions, but a producer at 127.0.0.1 may route keys by 3'
+	served 't: was replaced under a consumer at 127.0.0.1'
 }
 
 # has_grown_past COUNT

@@ -50,6 +50,8 @@ int tank_broker_close(struct tank_broker *broker, struct tank_err *err)
 void tank_client_close(struct tank_client *client)
 {
 	free(client->refusals.items);
+	free(client->written.items);
+	free(client->read.items);
 }
 
 /* A slot holds a message's checksum, and the second in which it was last told. */

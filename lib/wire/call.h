@@ -12,6 +12,7 @@
 #include "wire/refusals.h"
 #include "wire/request.h"
 #include "wire/roster.h"
+#include "wire/sightings.h"
 #include "wire/store.h"
 
 #define TANK_COMPLAINTS 256
@@ -30,7 +31,10 @@ struct tank_broker {
 
 struct tank_client {
 	struct tank_endpoint own, advertised; /* where it is, and where it is told to find us */
-	struct tank_refusals refusals;	      /* for its calls, which run one at a time */
+
+	/* For its calls, which run one at a time. */
+	struct tank_refusals refusals;
+	struct tank_sightings written, read;
 };
 
 /* A sync that must succeed before the reply may go. */

@@ -184,6 +184,16 @@ static enum tank_code blame(struct tank_call *call, const struct tank_err *err)
 	return tank_call_blame(call, err);
 }
 
+/* An error would send it to the end, even where its offsets are still good. */
+static void warn_of_replacement(struct tank_call *call, const struct tank_topic *topic)
+{
+	if (tank_sightings_note(&call->client->read, topic))
+		tank_broker_complain(call->broker,
+				     "%s: was replaced under a consumer at %s; unless that is in a "
+				     "group, it goes on at its old offsets",
+				     topic->name, call->client->own.host);
+}
+
 static void answer_partition(struct fetch *fetch, const char *topic,
 			     const struct tank_asked_partition *asked)
 {
@@ -201,6 +211,8 @@ static void answer_partition(struct fetch *fetch, const char *topic,
 	size_t size_at = tank_reply_int32(reply, 0);
 
 	struct tank_hosted *hosted = tank_call_hold(call, topic, asked->number, &err);
+	if (hosted)
+		warn_of_replacement(call, &hosted->owner->topic);
 	bool has_failed = !hosted || read_partition(fetch, hosted, asked->offset, &portion, &err);
 	withhold_empty(call, &portion);
 	if (has_failed) {

@@ -119,13 +119,41 @@ static enum tank_verdict judge(struct placing *placing, const struct tank_batch 
 	return tank_ledger_judge(ledger, batch, &placing->offset);
 }
 
+/*
+ * After a switch to another partition count, a client would route keys by the old one for minutes.
+ * This code makes it ask again. Only sequences keep later batches from overtaking the refused one.
+ */
+static enum tank_code check_routing(struct placing *placing, bool is_idempotent)
+{
+	const struct tank_topic *topic = &placing->turn->locked->owner->topic;
+	struct tank_call *call = placing->call;
+	int before = tank_sightings_note(&call->client->written, topic);
+
+	if (!before || before == topic->partitions)
+		return TANK_CODE_NONE;
+	if (is_idempotent)
+		return tank_refuse(
+			&placing->err, TANK_CODE_NOT_LEADER_OR_FOLLOWER,
+			"the topic now has %d partitions, so its producer must look again",
+			topic->partitions);
+	tank_broker_complain(call->broker,
+			     "%s: now has %d partitions, but a producer at %s may route keys by %d "
+			     "until it refreshes its metadata",
+			     topic->name, topic->partitions, call->client->own.host, before);
+	return TANK_CODE_NONE;
+}
+
 static enum tank_code store(struct placing *placing, struct tank_intake *intake,
 			    bool follows_refusal)
 {
+	bool is_idempotent = intake->batch.producer.id >= 0;
 	struct tank_err *err = &placing->err;
 
-	if (lock_partition(placing, intake->batch.producer.id >= 0))
+	if (lock_partition(placing, is_idempotent))
 		return tank_call_blame(placing->call, err);
+	enum tank_code code = check_routing(placing, is_idempotent);
+	if (code)
+		return code;
 	switch (judge(placing, &intake->batch, follows_refusal)) {
 	case TANK_IS_NEW:
 		return append(placing, intake);

@@ -10,6 +10,7 @@
 #include "log/loose.h"
 #include "log/lost.h"
 #include "log/maintenance.h"
+#include "log/producers.h"
 #include "log/quarantine.h"
 
 struct repair {
@@ -115,6 +116,13 @@ static int settle_end(struct repair *repair, struct tank_err *err)
 	return tank_mend_segment(&repair->mender, index, base, true, err);
 }
 
+static int discard_book(struct tank_partition *part, const char *name, struct tank_err *err)
+{
+	if (strcmp(name, TANK_PRODUCERS_FILE) == 0)
+		return tank_producers_reset(part, err);
+	return tank_dir_remove(&part->dir, name, err) ? -1 : tank_dir_sync(&part->dir, err);
+}
+
 static int treat_book(void *context, struct tank_partition *part, const char *name,
 		      struct tank_err *err)
 {
@@ -127,7 +135,7 @@ static int treat_book(void *context, struct tank_partition *part, const char *na
 
 		failed = fd < 0 ||
 			 tank_quarantine(part, name + 1, fd, 0, tank_file_size(fd), saved, err) ||
-			 tank_dir_remove(&part->dir, name, err) || tank_dir_sync(&part->dir, err);
+			 discard_book(part, name, err);
 		tank_file_close(&fd);
 	}
 	if (!failed)

@@ -229,6 +229,15 @@ int tank_producers_save(struct tank_producers *producers, const struct tank_part
 	return save(producers, part, NULL, err);
 }
 
+int tank_producers_reset(const struct tank_partition *part, struct tank_err *err)
+{
+	int fd = lock_file(part, err);
+	int rc = fd < 0 ? -1 : store(&(struct tank_producers){ 0 }, part, err);
+
+	tank_file_close(&fd);
+	return rc;
+}
+
 static void keep_only(struct tank_producers *producers, bool of_checkpoints)
 {
 	size_t kept = 0;

@@ -62,6 +62,9 @@ int tank_producers_load(struct tank_producers *producers, const struct tank_part
 int tank_producers_save(struct tank_producers *producers, const struct tank_partition *part,
 			struct tank_err *err);
 
+/* Replaces the file by one that reaches no offset. With none, the log would not be searched. */
+int tank_producers_reset(const struct tank_partition *part, struct tank_err *err);
+
 /*
  * Makes the file's Kafka clients those of another log, as if all their batches lay below `end`,
  * where this one ends. It changes `clients`.

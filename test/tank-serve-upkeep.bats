@@ -90,6 +90,62 @@ fill() {
 	served "group 'g': t/0: deletions among offsets 1-200 were purged"
 }
 
+@test "empty batches wait for the record after them, which kcat needs to follow one order" {
+	local follower
+	needs kcat
+	tank-mktopic t -p 3 -c offset.scope=topic
+	serve
+	start kcat -C -b "$BROKER" -q -t t -o beginning -c 2000 >got
+	follower=$pid
+	wire <<-'EOF'
+		for n in range(2000):
+		    same(c.produce("t", batch(b"%d" % n), n % 3), (0, n))
+
+		# The second partition has room for its empty batch, and not for the record.
+		wanted = [("t", [(0, 1996, 0, MIB), (1, 1997, 0, 100)])]
+		parts = c.ask(FetchRequest[6](-1, 0, 1, MIB, 0, wanted)).topics[0][1]
+		same([len(batches_in(each[-1])) for each in parts], [2, 0])
+	EOF
+	finish "$follower"
+	sort -n got | cmp - <(seq 0 1999)
+}
+
+@test "empty batches that end a log are sent once it has come to rest" {
+	tank-mktopic t -c log.cleanup.policy=compact -c log.segment.bytes=1kb
+	serve
+	wire <<-'EOF'
+		same(c.fetch("t", 0), (0, 0, []))
+		sh("seq -f k%g: 200 | tank-append -Z -K: t && tank-compact --force t")
+		sh("tank-compact --force --now @4000000000 t")
+		same(c.ask(fetch_request("t", 0)).topics[0][1][0][-1], b"")
+		sent = batches_in(c.ask(fetch_request("t", 0, wait=60000)).topics[0][1][0][-1])
+		assert sent and not any(list(each) for each in sent)
+	EOF
+}
+
+@test "a bad config or damaged bookkeeping makes producers wait, and the repair doubles nothing" {
+	tank-mktopic t
+	serve
+	wire <<-'EOF'
+		def send(sequence):
+		    return c.produce("t", batch(b"x", producer=1, epoch=0, sequence=sequence))
+
+		same(send(0), (0, 0))
+		sh("echo log.segment.bytes=big >$TANK_DIR/t/config; sleep 0.01")
+		same(send(1), (56, -1))
+		sh("rm $TANK_DIR/t/config")
+		same(send(1), (0, 1))
+	EOF
+	flip "$TANK_DIR/t/0/.producers" 10
+	serve_crash
+	wire <<-'EOF'
+		again = batch(b"x", producer=1, epoch=0, sequence=1)
+		same(c.produce("t", again), (56, -1))
+		sh("tank-fsck --repair t; tank-fsck t")
+		same(c.produce("t", again), (0, 1))
+	EOF
+}
+
 @test "the operator is told of what a client misses through retention or a repair" {
 	fill old
 	tank-config old retention.segments.count=1
@@ -189,16 +245,16 @@ fill() {
 	serve
 	mkfifo lines
 	start bash -c 'exec "$@" <lines' - kcat -P -b "$BROKER" -t t -K: -X enable.idempotence=true \
-		-X partitioner=murmur2 -X retry.backoff.ms=10
+		-X partitioner=murmur2 -X retry.backoff.ms=10 2>errors
 	producer=$pid
 	exec {input}>lines
 	# kcat reads in blocks, which the empty lines fill.
-	{ echo a:before && yes '' | head -n 9000; } >&"$input"
+	{ echo a:before && printf '\n%.0s' {1..9000}; } >&"$input"
 	wait_until has_grown_past 0
 	tank-branch t wide --partitions 5
 	tank-branch t --switch wide
-	{ echo a:first && yes '' | head -n 9000; } >&"$input"
-	wait_until has_grown_past 1
+	{ echo a:first && printf '\n%.0s' {1..9000}; } >&"$input"
+	wait_until grep -q 'partition count changed from 2 to 5' errors
 	seq -f '%g:later' 50 >&"$input"
 	exec {input}>&-
 	finish "$producer"

@@ -14,6 +14,8 @@
 #define GATHER_MS 10
 /* kafka-python 2.0 asks with this, and crashes at a partition's part that is only empty batches. */
 #define FRAIL_VERSION 4
+/* Longer than producers wait before they try a full disk again. */
+#define REST_MS 2000
 
 struct fetch {
 	struct tank_call *call;
@@ -27,6 +29,7 @@ struct portion {
 	struct tank_transactions *transactions;
 	struct tank_bounds bounds;
 	int64_t room, bytes;
+	int64_t next; /* the offset after its last batch */
 	bool has_records;
 	bool is_in_range; /* the last batch ends the reply's last range */
 };
@@ -63,6 +66,7 @@ static int add_batch(struct fetch *fetch, struct portion *portion, const struct 
 
 	if (is_aborted < 0)
 		return -1;
+	portion->next = batch->last + 1;
 	portion->has_records |= batch->count > 0 && !is_aborted;
 	fetch->has_records |= portion->has_records;
 	portion->is_in_range = portion->has_records && !is_aborted && batch->magic == 2 &&
@@ -165,12 +169,23 @@ static int read_partition(struct fetch *fetch, struct tank_hosted *hosted, int64
 	return 0;
 }
 
-/* Such a client passes them when a record follows, and until then waits as if at the end. */
-static void withhold_empty(struct tank_call *call, struct portion *portion)
+/*
+ * librdkafka takes empty batches alone for a record that did not fit, and fails at the tenth time.
+ * So they wait for the record that follows, unless they end a log that has come to rest.
+ */
+static void withhold_empty(struct fetch *fetch, struct portion *portion)
 {
-	if (call->request.version > FRAIL_VERSION || portion->has_records ||
-	    portion->bytes > FETCH_MAX)
+	struct tank_call *call = fetch->call;
+
+	if (!portion->bytes || portion->has_records || portion->bytes > FETCH_MAX)
 		return;
+	if (call->request.version > FRAIL_VERSION && portion->next >= portion->bounds.end) {
+		int64_t rests_at = portion->bounds.grown_at + REST_MS;
+
+		if (!portion->bounds.grown_at || tank_monotonic_ms() >= rests_at)
+			return;
+		fetch->look_again_at = TANK_MIN(fetch->look_again_at, rests_at);
+	}
 	call->reply.bytes.len -= (size_t)portion->bytes;
 	portion->bytes = 0;
 }
@@ -214,7 +229,7 @@ static void answer_partition(struct fetch *fetch, const char *topic,
 	if (hosted)
 		warn_of_replacement(call, &hosted->owner->topic);
 	bool has_failed = !hosted || read_partition(fetch, hosted, asked->offset, &portion, &err);
-	withhold_empty(call, &portion);
+	withhold_empty(fetch, &portion);
 	if (has_failed) {
 		/* What lies before the trouble is delivered, and the next fetch meets it first. */
 		if (!portion.bytes)

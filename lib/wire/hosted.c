@@ -288,6 +288,8 @@ struct tank_loan *tank_hosted_borrow(struct tank_hosted *hosted, int64_t offset,
 	loan->bounds.start = loan->reader.start;
 	loan->bounds.end = loan->reader.stop = loan->reader.end;
 	pthread_mutex_lock(&hosted->read_lock);
+	bool has_grown = hosted->bounds.good_until && hosted->bounds.end != loan->bounds.end;
+	loan->bounds.grown_at = has_grown ? now : hosted->bounds.grown_at;
 	hosted->bounds = loan->bounds;
 	pthread_mutex_unlock(&hosted->read_lock);
 	return loan;

@@ -16,6 +16,7 @@ struct tank_bounds {
 	int64_t start, end;
 	uint64_t changes; /* the partition's count before they were read */
 	int64_t good_until;
+	int64_t grown_at; /* when this end was first seen to follow another; 0 if never */
 };
 
 /* Checked batches in a reader's file, which it has passed and nobody has been sent. */

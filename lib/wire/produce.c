@@ -72,6 +72,15 @@ static int lock_partition(struct placing *placing, bool needs_ledger)
 	return 0;
 }
 
+/* A bad config or a damaged file is not the batch's fault, so its client is to try again. */
+static enum tank_code blame_partition(struct placing *placing)
+{
+	enum tank_code code = tank_call_blame(placing->call, &placing->err);
+	bool is_final = code == TANK_CODE_UNKNOWN_SERVER_ERROR || code == TANK_CODE_CORRUPT_MESSAGE;
+
+	return is_final ? TANK_CODE_STORAGE_ERROR : code;
+}
+
 static enum tank_code owe_sync(struct placing *placing)
 {
 	struct tank_call *call = placing->call;
@@ -150,7 +159,7 @@ static enum tank_code store(struct placing *placing, struct tank_intake *intake,
 	struct tank_err *err = &placing->err;
 
 	if (lock_partition(placing, is_idempotent))
-		return tank_call_blame(placing->call, err);
+		return blame_partition(placing);
 	enum tank_code code = check_routing(placing, is_idempotent);
 	if (code)
 		return code;

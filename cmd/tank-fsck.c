@@ -73,6 +73,20 @@ static void print_step(void *unused, const char *line)
 	fflush(stdout);
 }
 
+/* It may be sound only because a killed repair has replaced it, and not synced that. */
+static int sync_stray(const struct tank_loose *loose, struct tank_err *err)
+{
+	struct tank_dir dir;
+
+	if (!loose || !loose->path)
+		return 0;
+	if (tank_dir_open(NULL, loose->dir, &dir, err))
+		return -1;
+	int rc = tank_dir_sync(&dir, err);
+	tank_dir_close(&dir);
+	return rc;
+}
+
 /* Returns 1 when the partition was changed or may have been, so that it has to be checked again. */
 static int repair(struct fsck *fsck, struct tank_partition *part, const struct tank_config *config,
 		  struct tank_err *err)
@@ -81,7 +95,8 @@ static int repair(struct fsck *fsck, struct tank_partition *part, const struct t
 	/* What is then mended does not count toward the exit status. */
 	struct tank_check first = { .on_finding = say_finding, .on_progress = tank_progress };
 
-	if (tank_repair(fsck->is_dry ? &fsck->check : &first, part, config, &how, err))
+	if (tank_repair(fsck->is_dry ? &fsck->check : &first, part, config, &how, err) ||
+	    (!fsck->is_dry && !first.findings && sync_stray(part->topic->loose, err)))
 		return -1;
 	return first.findings > 0;
 }

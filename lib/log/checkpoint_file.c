@@ -171,7 +171,10 @@ int tank_unsettled_find(const struct tank_partition *part, struct tank_unsettled
 			struct tank_err *err)
 {
 	*out = (struct tank_unsettled){ .partition = part->number, .from = INT64_MAX };
-	return tank_checkpoints_each(part->topic, note_unsettled, out, err);
+	if (tank_checkpoints_each(part->topic, note_unsettled, out, err))
+		return -1;
+	/* Or a power cut could make one pending again, once its producer is forgotten. */
+	return tank_slots_sync(&tank_checkpoint_kind, part->topic, err);
 }
 
 bool tank_unsettled_has(const struct tank_unsettled *unsettled, int64_t id)

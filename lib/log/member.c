@@ -44,6 +44,15 @@ static void warn_of_ignored_start(const struct tank_group *group,
 	}
 }
 
+static int settle(struct tank_group *group, const struct tank_membership *membership,
+		  struct tank_err *err)
+{
+	/* A checkpoint will name the position that it starts from, so no cut may take that back. */
+	if (tank_slot_sync(&group->slot, err))
+		return -1;
+	return membership->on_locked(membership->context, err);
+}
+
 int tank_member_join(struct tank_group *group, const struct tank_topic *topic,
 		     const struct tank_membership *membership,
 		     const struct tank_selection *selection, struct tank_err *err)
@@ -52,7 +61,7 @@ int tank_member_join(struct tank_group *group, const struct tank_topic *topic,
 		return -1;
 	if (!membership->peek &&
 	    (tank_group_lock(group, &selection->partitions, membership->wait, err) ||
-	     (membership->on_locked && membership->on_locked(membership->context, err))))
+	     (membership->on_locked && settle(group, membership, err))))
 		return -1;
 	if (tank_group_load(group, err))
 		return -1;

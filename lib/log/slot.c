@@ -145,6 +145,18 @@ int tank_slot_sync(struct tank_slot *slot, struct tank_err *err)
 	return tank_dir_sync(&slot->dir, err);
 }
 
+int tank_slots_sync(const struct tank_slot_kind *kind, const struct tank_topic *topic,
+		    struct tank_err *err)
+{
+	struct tank_dir dir;
+
+	if (tank_dir_open(&topic->dir, kind->dir, &dir, err))
+		return err->code == ENOENT ? 0 : -1;
+	int rc = tank_dir_sync(&dir, err);
+	tank_dir_close(&dir);
+	return rc;
+}
+
 int tank_slot_remove(struct tank_slot *slot, struct tank_err *err)
 {
 	int code = unlinkat(slot->dir.fd, slot->file, 0) ? errno : 0;

@@ -63,6 +63,9 @@ int tank_slot_sync(struct tank_slot *slot, struct tank_err *err);
 /* err->code is ENOENT when there is no record. */
 int tank_slot_remove(struct tank_slot *slot, struct tank_err *err);
 
+/* As tank_slot_sync, for all of the topic's records of this kind. It needs no lock. */
+int tank_slots_sync(const struct tank_slot_kind *kind, const struct tank_topic *topic,
+		    struct tank_err *err);
 /* Adds the names of the topic's records of this kind, sorted. */
 int tank_slot_names(const struct tank_slot_kind *kind, const struct tank_topic *topic,
 		    struct tank_names *out, struct tank_err *err);

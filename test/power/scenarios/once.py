@@ -1,0 +1,99 @@
+"""Work that is done exactly once, however often it is run."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+
+from box import FORMAT, PROBE, Box, require
+from scenario import SMALL, History, Scenario, Step, lines, text
+
+FIRST, ALL_LINES = lines(0, 25), lines(0, 40)
+# A reader takes what an interrupted run has stored, and then retention removes it.
+EXPIRY = [Step("audit", f"tank-cat t -g audit --skip-lost -F {FORMAT}"),
+          Step("expire", "tank-retain t --max-age 1hour --now @4000000000 --force")]
+
+
+@dataclass
+class Once(Scenario):
+    """Its steps store the first lines, or all of them, as their names say."""
+
+    partitions: int = 1
+    is_new: bool = True
+
+    def prepare(self, box: Box) -> None:
+        box.run(f"tank-mktopic t -p {self.partitions} {SMALL}")
+        if not self.is_new:
+            box.run(f"tank-append t -k {PROBE} -m ''")
+        (box.root / "first").write_text(text(FIRST) + ALL_LINES[len(FIRST)][:40])
+        (box.root / "all").write_text(text(ALL_LINES))
+
+    def check(self, box: Box, history: History) -> None:
+        records = sorted({*box.records("t"), *history.records_printed("audit")})
+        values = [record.value for record in records]
+        require(len(set(values)) == len(values), "a line is stored twice")
+        require(set(values) <= set(ALL_LINES), "a record is invented")
+        require(self.partitions > 1 or values == ALL_LINES[:len(values)],
+                "a line is missing or out of order")
+        for step, given in ("first", FIRST), ("all", ALL_LINES):
+            require(not history.did(step) or set(given) <= set(values),
+                    f"{step}: exit status 0, but records are gone")
+
+
+@dataclass
+class Relay(Once):
+    def prepare(self, box: Box) -> None:
+        super().prepare(box)
+        box.run("tank-mktopic source idle")
+        box.run("tank-append source", text(FIRST))
+
+    def check(self, box: Box, history: History) -> None:
+        super().check(box, history)
+        position = box.positions("source", "g").get(0, 0)
+        stored = {*box.records("t"), *history.records_printed("audit")}
+        require(len(stored) >= position, "the group has moved past output that is gone")
+        require(not history.did("first") or position == len(FIRST), "the position is lost")
+
+
+@dataclass
+class Counting(Scenario):
+    messages = [json.dumps({"organization_uuid": "abc"[number % 3], "pad": "x" * number})
+                for number in range(60)]
+
+    def prepare(self, box: Box) -> None:
+        box.run(f"tank-mktopic flows t -p 2 {SMALL}")
+        box.run("tank-append flows --spread", text(self.messages))
+        (box.root / "config.yml").write_text("counters: {batch_max_messages: 4}\n")
+
+    def check(self, box: Box, history: History) -> None:
+        due: Counter[str] = Counter()
+        for message in self.messages:
+            due[json.loads(message)["organization_uuid"]] += len(message)
+        billed: Counter[str] = Counter()
+        for count in (json.loads(record.value) for record in box.records("t")):
+            billed[count["organization_uuid"]] += count["value"]
+        require(billed <= due, f"bytes are billed twice: {billed}, not {due}")
+        has_moved = sum(box.positions("flows", "events-count").values()) == len(self.messages)
+        require(has_moved or not history.did("count"), "the position is lost")
+        require(billed == due or not has_moved, f"bytes are not billed: {billed}, not {due}")
+
+
+def with_id(options: str = "") -> list[Step]:
+    return [Step("first", f"tank-append t --id job {options}", text(FIRST)),
+            Step("all", f"tank-append t --id job {options}", text(ALL_LINES))]
+
+
+RESUME = [Step(name, f"tank-append t --resume {name}") for name in ("first", "all")]
+RELAY = [Step("first", "tank-run source -g g --batch 10 --to t -- cat")]
+COUNT = [Step("count", "events-count --config config.yml --organization-mode -t flows -T t")]
+
+ALL: list[Scenario] = [
+    Once("id", with_id(), is_new=False),
+    Once("id-spread", with_id("--spread"), partitions=2),
+    Once("resume", RESUME),
+    Once("resume-expiry", RESUME, EXPIRY),
+    Relay("run-to", RELAY),
+    Relay("run-to-expiry", RELAY, EXPIRY),
+    # Another worker of the group completes what the interrupted one began.
+    Relay("run-to-shared", RELAY, [Step("other", "tank-run idle -g g --to t -- cat")]),
+    Counting("events-count", COUNT),
+]

@@ -1,0 +1,96 @@
+"""Retention and compaction: what they must keep stays, and what they have removed stays away."""
+
+from dataclasses import dataclass, field
+
+from box import Box, Record, require
+from scenario import SMALL, History, Scenario, Step, lines, text
+
+LATER = "--now @4000000000"
+
+
+@dataclass
+class Upkeep(Scenario):
+    options: str = ""
+    old: list[Record] = field(default_factory=list)
+
+    def fill(self, box: Box) -> None:
+        box.run("tank-append t", text(lines(0, 80)))
+
+    def prepare(self, box: Box) -> None:
+        box.run(f"tank-mktopic t {SMALL} {self.options}")
+        self.fill(box)
+        self.old = box.records("t")
+        self.used_offsets = {0: self.old[-1].offset}
+
+
+@dataclass
+class Retention(Upkeep):
+    keeps: int = 0  # so many of the newest records, at least
+
+    def check(self, box: Box, history: History) -> None:
+        records = box.records("t")
+        require(records == self.old[len(self.old) - len(records):], "the log has a hole")
+        require(len(records) >= self.keeps, "records within the limits are gone")
+        require(not history.did("retain") or len(records) <= self.keeps * 2,
+                "expired records are back")
+
+
+def table(records: list[Record]) -> dict[str, str]:
+    return {key: value for key, value in {each.key: each.value for each in records}.items()
+            if value}
+
+
+@dataclass
+class Compaction(Upkeep):
+    def fill(self, box: Box) -> None:
+        """Values and their tombstones are segments apart, and several segments will merge."""
+        store = "tank-append t -K : -Z"
+        box.run(store, text(["gone:" + "x" * 100, *("old" + each for each in lines(0, 6, 6))]))
+        box.run("tank-group seek t slow beginning")
+        box.run(store, text([*lines(10, 30, 5), "also gone:" + "x" * 100]))
+        box.run(store, text(["gone:", *("new" + each for each in lines(50, 16, 16))]))
+        box.run(store, text([*lines(70, 20, 5), "also gone:", "last:word"]))
+
+    def check(self, box: Box, history: History) -> None:
+        records = box.records("t")
+        require(set(records) <= set(self.old), "a record is invented")
+        require(table(records) == table(self.old), "a key has lost its value, or has an old one")
+        for start in self.old[len(self.old) // 3], self.old[len(self.old) // 2]:
+            later = box.records("t", f"-o {start.offset}")
+            due = {each for each in records if each >= start}
+            require(due <= set(later) <= (due if history.did("purge") else set(self.old)),
+                    "a seek misses records, or finds ones that are gone")
+        tombstones = [record for record in records if not record.value]
+        if history.did("compact") and "tank" not in self.options:
+            require(len({each.key for each in records}) == len(records), "old values are back")
+            require(not tombstones or not history.did("purge"), "purged tombstones are back")
+        if len(tombstones) < 2:
+            require(history.began("purge"), "a tombstone has gone early")
+            box.run("tank-cat t -g slow --peek", statuses=(4,))
+
+
+@dataclass
+class AfterBroker(Compaction):
+    """A TANK broker was killed while it was writing new segments to swap in."""
+
+    def fill(self, box: Box) -> None:
+        super().fill(box)
+        first, second = sorted((box.data / "t/0").glob("*.ilog"))[:2]
+        first.with_suffix(".ilog.swap").write_bytes(first.read_bytes()[:100])
+        second.with_suffix(".ilog.cleaned").write_bytes(b"")
+
+
+COMPACT = [Step("compact", "tank-compact t --force"),
+           # A cut may make it forget when it first saw a tombstone, which then only stays longer.
+           Step("purge", f"sh -c 'tank-compact t --force && tank-compact t --force {LATER}'")]
+POLICY, TANK = "-c log.cleanup.policy=compact", "-c log.format=tank"
+RETAIN = [Step("retain", "tank-retain t --max-segments 1")]
+
+ALL: list[Scenario] = [
+    Retention("retain", RETAIN, keeps=20),
+    Retention("retain-tank", RETAIN, options=TANK, keeps=20),
+    Retention("retain-all", [Step("retain", f"tank-retain t --max-age 1hour --force {LATER}")]),
+    Compaction("compact", COMPACT, options=POLICY),
+    Compaction("compact-tank", COMPACT, options=f"{POLICY} {TANK}"),
+    AfterBroker("compact-after-broker", COMPACT[:1], options=f"{POLICY} {TANK}"),
+]

@@ -4,6 +4,7 @@
 
 #include "base/stop.h"
 #include "branch/create.h"
+#include "branch/stored.h"
 #include "cli/cli.h"
 #include "cli/progress.h"
 #include "lines/report.h"
@@ -86,8 +87,14 @@ static int create(struct request *request, struct tank_err *err)
 	if (tank_branch_open(parent, &request->root, tank_cli.operands[0], err) ||
 	    tank_branch_create(&request->family, parent, &request->plan, err))
 		return -1;
-	if (!tank_branch_plan_rewrites(&request->plan))
+	if (!tank_branch_plan_rewrites(&request->plan)) {
+		if (tank_family_find(&request->family, request->plan.name, made, err) ||
+		    tank_stored_pin(&made->topic, err))
+			tank_warn("%s; the branch is made, but its parent's retention may take its "
+				  "older records until tank-sync %s+%s has run",
+				  err->msg, request->family.topic, request->plan.name);
 		return 0;
+	}
 	if (tank_family_find(&request->family, request->plan.name, made, err) ||
 	    update(parent, made, err)) {
 		tank_err_append(err, "; the branch is made, and --update goes on filling it");
@@ -108,7 +115,7 @@ static int make_topic(struct request *request, struct tank_err *err)
 	/* So that a switch which was killed can simply be run again. */
 	if (!strchr(job.to->topic.name, '+')) {
 		tank_explain("%s: is %s already", request->family.topic, job.to->line.name);
-		return 0;
+		return job.is_dry_run ? 0 : tank_stored_tell(job.family, err);
 	}
 	if (tank_branch_open(job.from, &request->root, request->family.topic, err))
 		return -1;
@@ -117,7 +124,7 @@ static int make_topic(struct request *request, struct tank_err *err)
 	if (rc == 0)
 		tank_report_switch(&job);
 	tank_switch_close(&job);
-	return rc;
+	return rc || job.is_dry_run ? rc : tank_stored_tell(job.family, err);
 }
 
 static int delete_branch(struct request *request, struct tank_err *err)
@@ -129,7 +136,9 @@ static int delete_branch(struct request *request, struct tank_err *err)
 	    !topic->dir.path)
 		return -1;
 	if (strchr(topic->name, '+'))
-		return tank_topic_remove(&request->root, topic->name, err);
+		return tank_stored_drop(topic, err) ?
+			       -1 :
+			       tank_topic_remove(&request->root, topic->name, err);
 	if (strcmp(request->theirs.line.name, request->name) != 0)
 		return -1;
 	return tank_fail(err, 0, "%s: '%s' is the topic now; switch to another first", topic->name,

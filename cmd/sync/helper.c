@@ -1,6 +1,7 @@
 #include "sync/helper.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -8,11 +9,13 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
+#include "branch/family.h"
 #include "cli/cli.h"
 #include "remote/attach.h"
+#include "remote/erase.h"
 #include "remote/expire.h"
 #include "remote/fetch.h"
-#include "remote/reconcile.h"
+#include "remote/steer.h"
 
 #define SOCKET STDIN_FILENO
 /* A topic's other partitions, asked for right after, do not each wait out the retries again. */
@@ -21,6 +24,7 @@
 struct opened {
 	struct tank_dir root;
 	struct tank_replica replica;
+	bool is_borrowing; /* its link is that of the line that it was forked from */
 	TANK_ARRAY(struct tank_catalog *) catalogs; /* by partition */
 };
 
@@ -54,6 +58,29 @@ static void close_topic(struct opened *topic)
 	free(topic);
 }
 
+/* A switch renames the lines under those who are reading them or waiting for a commit. */
+static void find_name(const struct tank_dir *root, const struct tank_errand_message *message,
+		      char out[sizeof message->topic])
+{
+	struct tank_family family = { .root = root };
+	struct tank_names names = { 0 };
+	struct tank_err ignored;
+	struct stat st;
+
+	memcpy(out, message->topic, sizeof message->topic);
+	if ((message->errand.kind != TANK_FETCH && message->errand.kind != TANK_PUSH) ||
+	    (fstatat(root->fd, out, &st, 0) == 0 && (int64_t)st.st_ino == message->inode))
+		return;
+	snprintf(family.topic, sizeof family.topic, "%.*s",
+		 (int)TANK_MIN(strcspn(out, "+"), TANK_TOPIC_NAME_MAX), out);
+	tank_family_list(&family, &names, &ignored);
+	for (size_t i = 0; i < names.count; i++)
+		if (fstatat(root->fd, names.items[i], &st, 0) == 0 &&
+		    (int64_t)st.st_ino == message->inode)
+			snprintf(out, sizeof message->topic, "%s", names.items[i]);
+	tank_names_free(&names);
+}
+
 static struct opened *open_topic(struct helper *helper, const struct tank_errand_message *message,
 				 struct tank_err *err)
 {
@@ -68,7 +95,9 @@ static struct opened *open_topic(struct helper *helper, const struct tank_errand
 		return NULL;
 	}
 	struct tank_replica *replica = &topic->replica;
-	if (tank_replica_open(replica, &helper->session, &topic->root, message->topic, err) == 0) {
+	char name[sizeof message->topic];
+	find_name(&topic->root, message, name);
+	if (tank_replica_open(replica, &helper->session, &topic->root, name, err) == 0) {
 		if ((int64_t)replica->topic.inode == message->inode)
 			return topic;
 		tank_fail(err, 0, "%s: the topic was replaced", message->topic);
@@ -79,17 +108,23 @@ static struct opened *open_topic(struct helper *helper, const struct tank_errand
 
 static bool is_about(const struct opened *topic, const struct tank_errand_message *message)
 {
-	return strcmp(topic->replica.topic.name, message->topic) == 0 &&
+	return (strcmp(topic->replica.topic.name, message->topic) == 0 ||
+		(int64_t)topic->replica.topic.inode == message->inode) &&
 	       strcmp(topic->root.path, message->root) == 0;
+}
+
+/* Once a branch is in the bucket, it may evict records that its parent never had. */
+static bool is_outdated(const struct opened *topic)
+{
+	return topic->is_borrowing && !tank_dir_has(&topic->replica.topic.dir, TANK_LOAN_FILE);
 }
 
 static void forget_topic(struct helper *helper, const struct tank_errand_message *message)
 {
-	for (size_t i = 0; i < helper->topics.count; i++) {
+	for (size_t i = helper->topics.count; i--;) {
 		if (is_about(helper->topics.items[i], message)) {
 			close_topic(helper->topics.items[i]);
 			helper->topics.items[i] = helper->topics.items[--helper->topics.count];
-			return;
 		}
 	}
 }
@@ -99,15 +134,19 @@ static struct opened *find_topic(struct helper *helper, const struct tank_errand
 {
 	for (size_t i = 0; i < helper->topics.count; i++)
 		if (is_about(helper->topics.items[i], message) &&
-		    (int64_t)helper->topics.items[i]->replica.topic.inode == message->inode)
+		    (int64_t)helper->topics.items[i]->replica.topic.inode == message->inode &&
+		    !is_outdated(helper->topics.items[i]))
 			return helper->topics.items[i];
 	forget_topic(helper, message);
 
 	struct opened *topic = open_topic(helper, message, err);
 	if (!topic)
 		return NULL;
-	topic->replica.is_read_only = true;
-	if (!topic->replica.link.log) {
+	int borrows = tank_replica_borrow(&topic->replica, err);
+	topic->is_borrowing = borrows > 0;
+	if (borrows < 0) {
+		tank_err_prefix(err, "%s", message->topic);
+	} else if (!topic->replica.link.log) {
 		tank_fail(err, 0, "%s/.remote is missing; clone the topic anew",
 			  topic->replica.topic.dir.path);
 	} else if (!tank_array_add(&helper->topics)) {
@@ -145,24 +184,40 @@ static int fetch(struct helper *helper, const struct tank_errand_message *messag
 	return -1;
 }
 
+static int run_errand(struct tank_replica *replica, int number, const struct tank_errand *errand,
+		      struct tank_outcome *out, struct tank_err *err)
+{
+	switch (errand->kind) {
+	case TANK_PUSH:
+		return tank_steer_tell(replica, err) ?
+			       -1 :
+			       tank_sync_records(replica, number, errand->offset, err);
+	case TANK_SYNC:
+		return tank_sync_whole(replica, tank_steer_sync, err);
+	case TANK_EXPIRE:
+		return tank_expire(replica, number, errand, out, err);
+	case TANK_DROP:
+		return tank_erase_if_owned(replica, err);
+	default:
+		return tank_erase(replica, err);
+	}
+}
+
 static int change(struct helper *helper, const struct tank_errand_message *message,
 		  struct tank_outcome *out, struct tank_err *err)
 {
 	const struct tank_errand *errand = &message->errand;
 	struct opened *topic = open_topic(helper, message, err);
-	int number = (int)message->partition;
 
 	if (!topic)
 		return -1;
 	struct tank_replica *replica = &topic->replica;
 	replica->is_read_only = errand->expiry.is_dry;
-	int rc = tank_replica_attach(replica, errand->kind == TANK_PUSH, err);
-	if (rc > 0 && errand->kind == TANK_PUSH)
-		rc = tank_sync_records(replica, number, errand->offset, err);
-	else if (rc > 0 && errand->kind == TANK_EXPIRE)
-		rc = tank_expire(replica, number, errand, out, err);
-	else if (rc > 0)
-		rc = tank_erase(replica, err);
+	int rc = errand->kind == TANK_PUSH || errand->kind == TANK_SYNC ?
+			 tank_steer_attach(replica, err) :
+			 tank_replica_attach(replica, false, err);
+	if (rc > 0)
+		rc = run_errand(replica, (int)message->partition, errand, out, err);
 	close_topic(topic);
 	return rc;
 }

@@ -91,6 +91,23 @@ static void tell_plan(const char *topic, int number, const struct tank_standing_
 		printf("%s/%d: has no records to push or pull\n", topic, number);
 }
 
+static int tell_switch(struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_link *link = &replica->link;
+
+	if (tank_replica_refresh(replica, err))
+		return -1;
+	if (!*link->current || strcmp(link->current, link->ref.branch) == 0)
+		return 0;
+	if (tank_dir_has(&replica->topic.dir, TANK_UNTOLD_FILE))
+		printf("%s: would switch the bucket to %s\n", replica->topic.name,
+		       link->ref.branch);
+	else
+		printf("%s: would follow the bucket's switch to %s\n", replica->topic.name,
+		       link->current);
+	return 0;
+}
+
 int sync_report_plan(struct tank_replica *replica, const struct tank_sync_options *options,
 		     struct tank_err *err)
 {
@@ -98,6 +115,8 @@ int sync_report_plan(struct tank_replica *replica, const struct tank_sync_option
 
 	if (!replica->link.partitions)
 		printf("%s: would be created in %s\n", replica->topic.name, replica->wanted.url);
+	else if (!replica->is_branch && tell_switch(replica, err))
+		return -1;
 	for (int number = 0; number < replica->topic.partitions; number++) {
 		int found = survey(replica, options->partitions, number, &is, err);
 

@@ -8,6 +8,7 @@
 #include "remote/access.h"
 #include "remote/attach.h"
 #include "remote/clone.h"
+#include "remote/steer.h"
 #include "sync/report.h"
 
 static void on_failure(void *context, const struct tank_err *err)
@@ -58,7 +59,8 @@ static int act(struct sync_run *run, struct tank_replica *replica, struct tank_e
 
 	replica->is_read_only = only_looks || run->is_dry;
 	replica->trusts_any_head = run->force;
-	int found = tank_replica_attach(replica, !replica->is_read_only, err);
+	int found = replica->is_read_only ? tank_replica_attach(replica, false, err) :
+					    tank_steer_attach(replica, err);
 	if (found < 0)
 		return -1;
 	if (!found)
@@ -67,7 +69,7 @@ static int act(struct sync_run *run, struct tank_replica *replica, struct tank_e
 		return sync_report_status(&run->table, replica, &run->partitions, err);
 	if (run->action == SYNC_LEVEL || run->action == SYNC_TAKE_OVER)
 		return run->is_dry ? sync_report_plan(replica, &options, err) :
-				     tank_sync_topic(replica, &options, err);
+				     tank_steer_sync(replica, &options, err);
 	if (!found)
 		return tank_fail(err, 0, "%s: is not in %s yet; tank-sync %s puts it there",
 				 replica->topic.name, replica->wanted.url, replica->topic.name);
@@ -89,6 +91,15 @@ static void visit(struct sync_run *run, const char *name)
 	tank_replica_close(&replica);
 }
 
+/* A branch gets to the bucket only by being named. */
+static bool is_among_all(const struct sync_run *run, const char *name)
+{
+	char link[TANK_TOPIC_NAME_MAX + sizeof "/" TANK_LINK_FILE];
+
+	snprintf(link, sizeof link, "%s/" TANK_LINK_FILE, name);
+	return !strchr(name, '+') || (run->action <= SYNC_STATUS && tank_dir_has(&run->root, link));
+}
+
 static void visit_all(struct sync_run *run)
 {
 	struct tank_names names = { 0 };
@@ -98,7 +109,7 @@ static void visit_all(struct sync_run *run)
 	    (!names.count && tank_fail(&err, 0, "%s: holds no topic", run->root.path)))
 		on_failure(run, &err);
 	for (size_t i = 0; i < names.count && !tank_stop_signal(); i++)
-		if (!run->all || !strchr(names.items[i], '+'))
+		if (!run->all || is_among_all(run, names.items[i]))
 			visit(run, names.items[i]);
 	tank_names_free(&names);
 }

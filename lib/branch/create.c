@@ -9,6 +9,7 @@
 #include "branch/floor.h"
 #include "branch/positions.h"
 #include "branch/share.h"
+#include "branch/stored.h"
 #include "branch/survey.h"
 #include "log/admin.h"
 #include "log/appender.h"
@@ -132,7 +133,7 @@ static int share_history(struct creation *creation, struct tank_err *err)
 		tank_partition_close(&from);
 		tank_partition_close(&to);
 	}
-	return rc;
+	return rc ? -1 : tank_stored_lend(&creation->parent->topic, &creation->made.topic, err);
 }
 
 /* A rewrite that keeps the offsets starts where its parent does, so that what expired still shows.

@@ -10,7 +10,7 @@
 struct mapping {
 	const struct tank_branch *from, *to;
 	struct tank_kinship shared;
-	bool keeps_offsets;
+	bool keeps_offsets, keeps_further;
 	bool is_rewrite; /* `to` was made by writing the records of `from` anew */
 	struct tank_offsets old_starts, starts, ends;
 };
@@ -26,6 +26,8 @@ static int place(const struct mapping *mapping, struct tank_transfer *transfer, 
 {
 	int64_t purged;
 
+	if (mapping->keeps_further && offset_of(&transfer->group, partition) > position.offset)
+		return 0;
 	if (tank_missed_purged(&mapping->to->topic, partition, &purged, err))
 		return -1;
 	position.offset = TANK_MIN(position.offset, tank_offsets_at(&mapping->ends, partition));
@@ -197,9 +199,9 @@ static int plan_group(const struct mapping *mapping, const char *name,
 }
 
 int tank_transfers_plan(struct tank_transfers *transfers, const struct tank_branch *from,
-			const struct tank_branch *to, struct tank_err *err)
+			const struct tank_branch *to, bool keeps_further, struct tank_err *err)
 {
-	struct mapping mapping = { .from = from, .to = to };
+	struct mapping mapping = { .from = from, .to = to, .keeps_further = keeps_further };
 	int shares = tank_lines_share(&from->line, &to->line, &mapping.shared, err);
 	struct tank_names names = { 0 };
 	int failed = shares < 0 || tank_group_names(&from->topic, &names, err);
@@ -242,7 +244,7 @@ int tank_positions_bring(const struct tank_branch *from, const struct tank_branc
 {
 	struct tank_transfers transfers = { 0 };
 	int lock = tank_groups_lock_all(&to->topic, err);
-	int failed = lock < 0 || tank_transfers_plan(&transfers, from, to, err) ||
+	int failed = lock < 0 || tank_transfers_plan(&transfers, from, to, false, err) ||
 		     tank_transfers_save(&transfers, err);
 
 	tank_transfers_free(&transfers);

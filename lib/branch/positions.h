@@ -19,9 +19,12 @@ struct tank_transfers {
 	size_t count, capacity;
 };
 
-/* Works out where each group of `from` belongs in `to`, and changes nothing. Free it either way. */
+/*
+ * Works out where each group of `from` belongs in `to`, and changes nothing. With `keeps_further`,
+ * no position that `to` has goes back. Free it either way.
+ */
 int tank_transfers_plan(struct tank_transfers *transfers, const struct tank_branch *from,
-			const struct tank_branch *to, struct tank_err *err);
+			const struct tank_branch *to, bool keeps_further, struct tank_err *err);
 /* Nothing else may be using the groups of that line. */
 int tank_transfers_save(struct tank_transfers *transfers, struct tank_err *err);
 void tank_transfers_free(struct tank_transfers *transfers);

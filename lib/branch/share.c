@@ -11,6 +11,7 @@
 #include "log/lost.h"
 #include "log/maintenance.h"
 #include "log/reader.h"
+#include "log/window.h"
 
 /* An active segment larger than this is closed, so that it can be linked and not copied. */
 #define WORTH_A_ROLL ((int64_t)(8 * TANK_MIB))
@@ -142,9 +143,10 @@ static int copy_batches(struct tank_reader *reader, int fd, const char *path, st
 	return rc;
 }
 
-/* The copy is the branch's active segment. */
+/* The copy is the branch's active segment. It begins at `base`, and is as old as `segment`. */
 static int copy_below_fork(const struct tank_partition *from, const struct tank_partition *to,
-			   const struct tank_segment *segment, int64_t fork, struct tank_err *err)
+			   const struct tank_segment *segment, int64_t base, int64_t fork,
+			   struct tank_err *err)
 {
 	struct tank_segment active;
 	struct tank_reader reader;
@@ -152,10 +154,10 @@ static int copy_below_fork(const struct tank_partition *from, const struct tank_
 
 	if (fstatat(from->dir.fd, segment->name, &st, 0))
 		return tank_fail(err, errno, "%s/%s: stat", from->dir.path, segment->name);
-	from->format->name_segment(segment->base, &active);
+	from->format->name_segment(base, &active);
 
 	int fd = -1, failed = tank_reader_open(&reader, from->topic, from->number, err) ||
-			      tank_reader_seek(&reader, segment->base, err) ||
+			      tank_reader_seek(&reader, base, err) ||
 			      (fd = tank_dir_create(&to->dir, active.name, err)) < 0;
 	reader.stop = fork;
 	failed = failed || copy_batches(&reader, fd, to->dir.path, err) ||
@@ -181,7 +183,7 @@ static int share_segments(const struct tank_partition *from, struct tank_partiti
 				"%s: a broker's compaction is not finished; run tank-compact first",
 				from->dir.path);
 		if (next > fork || (next == fork && !may_be_empty))
-			return copy_below_fork(from, to, &segments[i], fork, err);
+			return copy_below_fork(from, to, &segments[i], segments[i].base, fork, err);
 		if (link_segment(from, to, &segments[i], err))
 			return -1;
 	}
@@ -209,11 +211,10 @@ static void roll_if_large(struct tank_partition *part, int64_t fork)
 	tank_appender_close(&appender);
 }
 
-static int check_fork(struct tank_partition *part, int64_t fork, int64_t floor,
+static int check_fork(struct tank_partition *part, int64_t start, int64_t fork, int64_t floor,
 		      struct tank_err *err)
 {
 	const char *topic = part->topic->name;
-	int64_t start = part->segments.items[0].base;
 	struct tank_cleaner cleaner;
 	int rc = tank_cleaner_load(part, &cleaner, err);
 
@@ -255,17 +256,62 @@ static int copy_losses(struct tank_partition *from, struct tank_partition *to, i
 	return rc;
 }
 
+/*
+ * Makes the parent's window the fork's, on all that the bucket has below the batch which the fork
+ * falls in. That batch is cut, so it is the first of the branch's own.
+ */
+static int narrow_window(const struct tank_partition *from, int64_t fork,
+			 struct tank_window *window, struct tank_err *err)
+{
+	struct tank_reader reader;
+	struct tank_batch batch;
+	int rc = 0;
+
+	*window = (struct tank_window){ .location = window->location,
+					.start = window->start,
+					.committed = window->committed,
+					.is_owner = true };
+	if (fork >= window->committed)
+		return 0;
+	window->committed = fork;
+	if (tank_reader_open(&reader, from->topic, from->number, err) ||
+	    tank_reader_seek(&reader, fork, err) ||
+	    (rc = tank_reader_next(&reader, &batch, err)) < 0)
+		rc = -1;
+	else if (rc)
+		window->committed = TANK_MAX(TANK_MIN(batch.first, fork), reader.start);
+	tank_reader_close(&reader);
+	return rc < 0 ? -1 : 0;
+}
+
+static int share_records(struct tank_partition *from, struct tank_partition *to, int64_t fork,
+			 struct tank_window *window, struct tank_err *err)
+{
+	const struct tank_segment *oldest = from->segments.items;
+
+	if (!window->location)
+		return share_segments(from, to, fork, err);
+	if (narrow_window(from, fork, window, err) || tank_window_save(to, window, err))
+		return -1;
+	if (fork >= oldest->base || window->committed == fork)
+		return share_segments(from, to, fork, err);
+	return copy_below_fork(from, to, oldest, window->committed, fork, err);
+}
+
 static int share_locked(struct tank_partition *from, struct tank_partition *to, int64_t fork,
 			int64_t floor, struct tank_err *err)
 {
-	if (tank_partition_list(from, err))
+	struct tank_window window;
+
+	if (tank_partition_list(from, err) || tank_window_find(from, &window, err))
 		return -1;
 	if (!from->segments.count)
 		return 0;
-	if (check_fork(from, fork, floor, err))
+	if (check_fork(from, tank_window_log_start(&window, from->segments.items[0].base), fork,
+		       floor, err))
 		return -1;
 	roll_if_large(from, fork);
-	if (tank_partition_list(from, err) || share_segments(from, to, fork, err) ||
+	if (tank_partition_list(from, err) || share_records(from, to, fork, &window, err) ||
 	    tank_share_copy(&from->dir, &to->dir, TANK_CLEANER_FILE, err))
 		return -1;
 	/* It tells readers that the gaps between a broker's segments are not damage. */

@@ -7,6 +7,7 @@
 /*
  * Closed segments are linked, and the one that the fork falls in is copied up to there. It holds
  * off the parent's maintenance meanwhile, and syncs what it makes. `to` is empty and unpublished.
+ * What only a bucket has stays there, for the branch to read through a window of its own.
  * `floor` is the one of branch/floor.h, which a compaction may have raised since.
  */
 int tank_share_partition(struct tank_partition *from, struct tank_partition *to, int64_t fork,

@@ -11,6 +11,7 @@
 #include "base/stop.h"
 #include "branch/clients.h"
 #include "branch/handover.h"
+#include "branch/stored.h"
 #include "branch/survey.h"
 #include "log/freeze.h"
 #include "log/hint.h"
@@ -78,6 +79,12 @@ static int lock_out_others(struct tank_switch *job, struct tank_err *err)
 static int count_left_behind(struct tank_switch *job, struct tank_err *err)
 {
 	struct tank_kinship kinship;
+
+	/* The machine that switched has judged that, and here it would mean reading the bucket. */
+	if (job->follows) {
+		job->left_behind = 1;
+		return 0;
+	}
 	int failed = tank_branch_find_fork(job->from, job->to, &kinship, err) ||
 		     tank_survey_past_fork(&job->from->topic, &kinship, COUNTED_MAX,
 					   &job->left_behind, err);
@@ -167,6 +174,8 @@ static int switch_frozen(struct tank_switch *job, bool *is_done, struct tank_err
 	/* In the topic's directory, only its file will have the line's name. */
 	if (!job->catches_up && tank_line_save(&job->to->topic, &job->to->line, err))
 		return -1;
+	if (tank_stored_mark(&job->to->topic, !job->follows, err))
+		return -1;
 	return exchange_locked(job, is_done, err);
 }
 
@@ -193,24 +202,12 @@ static int freeze_and_switch(struct tank_switch *job, struct tank_err *err)
 	return rc;
 }
 
-static int refuse_bucket(const struct tank_topic *topic, struct tank_err *err)
-{
-	struct tank_config config;
-
-	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &config, NULL, err))
-		return -1;
-	return config.values[TANK_REMOTE_URL] ?
-		       tank_fail(err, 0, "%s: a topic in a bucket cannot be switched",
-				 topic->name) :
-		       0;
-}
-
 static int prepare(struct tank_switch *job, struct tank_err *err)
 {
-	if (refuse_bucket(&job->from->topic, err) ||
+	if ((!job->follows && tank_stored_prepare(&job->from->topic, &job->to->topic, err)) ||
 	    tank_hold_take(&job->hold, &job->from->topic, err))
 		return -1;
-	if (tank_branch_tracks(job->to, job->from)) {
+	if (!job->follows && tank_branch_tracks(job->to, job->from)) {
 		if (tank_carrier_open(&job->carrier, job->from, job->to, err))
 			return -1;
 		job->carrier.on_progress = job->on_progress;
@@ -227,7 +224,7 @@ int tank_switch_run(struct tank_switch *job, struct tank_err *err)
 {
 	if (!job->is_dry_run && prepare(job, err))
 		return -1;
-	if (tank_transfers_plan(&job->transfers, job->from, job->to, err))
+	if (tank_transfers_plan(&job->transfers, job->from, job->to, job->follows, err))
 		return -1;
 	/* A refusal that is known already need not stop the writers. */
 	if (!job->catches_up && count_left_behind(job, err))

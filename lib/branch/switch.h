@@ -8,7 +8,8 @@
  *   5. exchange the two directories, which is the commit point;
  *   6. give the old line its own name.
  *
- * A crash before 5 leaves the topic as it was. After it, tank_family_open does 6.
+ * A crash before 5 leaves the topic as it was. After it, tank_family_open does 6. With a bucket,
+ * the caller then tells that: see branch/stored.h.
  */
 #ifndef TANK_BRANCH_SWITCH_H
 #define TANK_BRANCH_SWITCH_H
@@ -21,6 +22,7 @@ struct tank_switch {
 	const struct tank_family *family;
 	struct tank_branch *from, *to;
 	bool force, is_dry_run;
+	bool follows; /* another machine made the switch, and `to` was pulled from the bucket */
 	void (*on_progress)(int64_t done, int64_t total);
 
 	/* What came of it, or would. */

@@ -16,8 +16,9 @@ int tank_eviction_load(struct tank_eviction *eviction, const struct tank_upkeep 
 					    { 0 } };
 	if (eviction->has_bucket && tank_window_load(upkeep->part, &eviction->window, err) < 0)
 		return -1;
-	/* What another bucket has committed says nothing of this one. */
-	if (eviction->window.location != upkeep->config.values[TANK_REMOTE_URL])
+	/* What another bucket has committed says nothing of this one, nor another line's head. */
+	if (eviction->window.location != upkeep->config.values[TANK_REMOTE_URL] ||
+	    !eviction->window.serial)
 		eviction->window = (struct tank_window){ 0 };
 	return 0;
 }

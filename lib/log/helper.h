@@ -11,13 +11,15 @@
 #include "log/topic.h"
 
 #define TANK_HELPER_NAME "tank-sync"
-#define TANK_HELPER_RELEASE TANK_VERSION "/1"
+#define TANK_HELPER_RELEASE TANK_VERSION "/2"
 
 enum tank_errand_kind {
 	TANK_FETCH,  /* batches from `offset` on */
 	TANK_PUSH,   /* push, so that all below `offset` is committed */
 	TANK_EXPIRE, /* apply the limits to the objects below `offset` */
-	TANK_ERASE,  /* remove the topic from the bucket */
+	TANK_ERASE,  /* remove the topic, or that branch, from the bucket */
+	TANK_DROP,   /* the same for a branch, unless another machine writes it */
+	TANK_SYNC,   /* all that tank-sync does for the topic */
 };
 
 /* 0 is no limit. The active segment counts toward none. */

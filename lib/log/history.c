@@ -17,7 +17,8 @@ int tank_history_load(const struct tank_topic *topic, int64_t *out, struct tank_
 	return found < 0 ? -1 : 0;
 }
 
-static int create_locked(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+static int create_locked(const struct tank_topic *topic, int64_t id, int64_t *out,
+			 struct tank_err *err)
 {
 	struct tank_buf buf = { 0 };
 
@@ -25,7 +26,7 @@ static int create_locked(const struct tank_topic *topic, int64_t *out, struct ta
 		return -1;
 	if (*out)
 		return 0;
-	*out = tank_random() | 1;
+	*out = id;
 	tank_state_begin(&buf, &kind);
 	tank_state_add(&buf, *out);
 	int rc = tank_state_save(&topic->dir, TANK_HISTORY_FILE, &buf, err);
@@ -33,7 +34,7 @@ static int create_locked(const struct tank_topic *topic, int64_t *out, struct ta
 	return rc;
 }
 
-int tank_history_ensure(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+static int ensure(const struct tank_topic *topic, int64_t id, int64_t *out, struct tank_err *err)
 {
 	if (tank_history_load(topic, out, err))
 		return -1;
@@ -41,7 +42,17 @@ int tank_history_ensure(const struct tank_topic *topic, int64_t *out, struct tan
 		return 0;
 	if (tank_lock_dir(&topic->dir, err))
 		return -1;
-	int rc = create_locked(topic, out, err);
+	int rc = create_locked(topic, id ? id : tank_random() | 1, out, err);
 	tank_unlock_dir(&topic->dir);
 	return rc;
+}
+
+int tank_history_ensure(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+{
+	return ensure(topic, 0, out, err);
+}
+
+int tank_history_adopt(const struct tank_topic *topic, int64_t id, struct tank_err *err)
+{
+	return ensure(topic, id, &id, err);
 }

@@ -8,6 +8,7 @@
 #include "base/state.h"
 #include "log/freeze.h"
 #include "log/tail.h"
+#include "log/window.h"
 
 #define BLOCK_SIZE (TANK_STATE_OVERHEAD + 16)
 #define READ_TRIES 4
@@ -148,6 +149,8 @@ int tank_order_find_watermark(const struct tank_topic *topic, int64_t *out, stru
 {
 	struct marks found, saved;
 
+	if (tank_window_find_watermark(topic, out))
+		return 0;
 	find_highest(topic, &found, err); /* a partition that fails will fail its reader too */
 
 	int fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_READ, err);
@@ -164,8 +167,11 @@ int64_t tank_order_published(const struct tank_topic *topic)
 {
 	struct tank_err ignored;
 	struct marks saved;
-	int fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_READ, &ignored);
 
+	if (tank_window_find_watermark(topic, &saved.published))
+		return saved.published;
+
+	int fd = tank_file_open(&topic->dir, TANK_ORDER_FILE, TANK_READ, &ignored);
 	read_marks(fd, &saved);
 	tank_file_close(&fd);
 	return saved.published;

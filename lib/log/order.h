@@ -6,6 +6,7 @@
  * place: the watermark, below which every write has ended, and the first offset not yet taken. A
  * writer locks byte 0 from taking offsets until it has written them, and byte 1 while it writes.
  * The file is never synced. The partitions are the truth, and each process checks it against them.
+ * On a machine that only follows a bucket, the watermark is the one that came with the last pull.
  */
 #ifndef TANK_LOG_ORDER_H
 #define TANK_LOG_ORDER_H

@@ -9,12 +9,12 @@
 
 #define FIELD(member) offsetof(struct tank_window, member)
 
-static const struct tank_state_kind kind = { "TKRW", 1 };
+static const struct tank_state_kind kind = { "TKRW", 2 };
 
 static const size_t numbers[] = {
 	FIELD(location), FIELD(start),	FIELD(committed),  FIELD(is_owner),
 	FIELD(claim),	 FIELD(serial), FIELD(epoch),	   FIELD(site),
-	FIELD(cuts),	 FIELD(cut),	FIELD(is_cutting),
+	FIELD(cuts),	 FIELD(cut),	FIELD(is_cutting), FIELD(watermark),
 };
 
 static bool decode(struct tank_fields *fields, struct tank_window *out)
@@ -77,10 +77,26 @@ int tank_window_find(const struct tank_partition *part, struct tank_window *out,
 	return tank_window_load(part, out, err) < 0 ? -1 : 0;
 }
 
+bool tank_window_find_watermark(const struct tank_topic *topic, int64_t *watermark)
+{
+	struct tank_partition first = tank_partition_of(topic, 0);
+	struct tank_window window;
+	struct tank_err ignored;
+
+	first.has_window = tank_dir_has(&topic->dir, "0/" TANK_WINDOW_FILE);
+	bool follows = first.has_window && tank_partition_open(&first, &ignored) == 0 &&
+		       tank_window_find(&first, &window, &ignored) == 0 && window.location &&
+		       !window.is_owner;
+	tank_partition_close(&first);
+	if (follows)
+		*watermark = window.watermark;
+	return follows;
+}
+
 bool tank_window_is_wanted(const struct tank_partition *part, const struct tank_config *config)
 {
 	return config->values[TANK_REMOTE_URL] &&
-	       (!strchr(part->topic->name, '+') || tank_dir_has(&part->dir, TANK_WINDOW_FILE));
+	       (!strchr(part->topic->name, '+') || tank_dir_has(&part->topic->dir, TANK_LINK_FILE));
 }
 
 int tank_window_admit(const struct tank_partition *part, const struct tank_config *config,
@@ -126,6 +142,9 @@ static int judge_commit(const struct tank_partition *part, int64_t end, int64_t 
 {
 	struct tank_window window;
 
+	/* Until the bucket has switched too, what it has of this line is not the topic's. */
+	if (!strchr(part->topic->name, '+') && tank_dir_has(&part->topic->dir, TANK_UNTOLD_FILE))
+		return 0;
 	if (tank_window_load(part, &window, err) < 0)
 		return -1;
 	if (window.cuts == cuts || (window.cuts == cuts + 1 && end <= window.cut))

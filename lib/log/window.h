@@ -1,8 +1,8 @@
 /*
  * A partition whose whole log is in a bucket is a window on that log, always at its newest end.
  * Its .remote file is what this machine last learnt from the bucket: a sealed block
- * (base/state.h), "TKRW" version 1, with the numbers below in their order and then the owner's
- * name. Only tank-sync writes it.
+ * (base/state.h), "TKRW" version 2, with the numbers below in their order and then the owner's
+ * name. Only tank-sync writes it, but for the first of a fork, which is on its parent's objects.
  */
 #ifndef TANK_LOG_WINDOW_H
 #define TANK_LOG_WINDOW_H
@@ -10,6 +10,12 @@
 #include "log/partition.h"
 
 #define TANK_OWNER_SIZE 256
+/* In the topic's directory: what ties it to its line in the bucket (remote/replica.h). */
+#define TANK_LINK_FILE ".remote"
+/* A copy of the parent's, through which a branch reads until it is in the bucket itself. */
+#define TANK_LOAN_FILE ".remote.parent"
+/* Empty. A switch made this line the topic, and the bucket may not know yet. */
+#define TANK_UNTOLD_FILE ".remote.switch"
 
 /* Zeroed is a partition that has not met its bucket. */
 struct tank_window {
@@ -17,12 +23,13 @@ struct tank_window {
 	int64_t start;	   /* of the log in the bucket */
 	int64_t committed; /* the bucket holds what is here below this offset */
 	int64_t is_owner;
-	int64_t claim; /* the head's, if this directory made it; negated once given up */
-	int64_t serial, epoch;
+	int64_t claim;	       /* the head's, if this directory made it; negated once given up */
+	int64_t serial, epoch; /* 0 while the objects are the parent's */
 	int64_t site; /* tells this directory from a copy of it, so that no two share an epoch */
 	/* How often records were set aside, and from which offset the last time. */
 	int64_t cuts, cut;
 	int64_t is_cutting; /* that is not finished */
+	int64_t watermark;  /* in partition 0 of a topic with one order: all below it is here */
 	char owner[TANK_OWNER_SIZE];
 };
 
@@ -43,6 +50,9 @@ static inline int64_t tank_window_log_start(const struct tank_window *window, in
 		       TANK_MIN(window->start, local_start) :
 		       local_start;
 }
+
+/* Whether another machine writes this topic of one order. Only then is *watermark set. */
+bool tank_window_find_watermark(const struct tank_topic *topic, int64_t *watermark);
 
 /* Whether the config puts this topic in a bucket. A branch gets there only by being pushed. */
 bool tank_window_is_wanted(const struct tank_partition *part, const struct tank_config *config);

@@ -1,5 +1,7 @@
 #include "remote/access.h"
 
+#include <stdio.h>
+
 #include "remote/stored_config.h"
 
 static int refresh_again(struct tank_replica *replica, struct tank_err *err)
@@ -27,26 +29,49 @@ int tank_allow(struct tank_replica *replica, const struct tank_hex *key, struct 
 	return refresh_again(replica, err);
 }
 
-/* Everyone would refuse such a head from then on. */
-static int refuse_if_signer(struct tank_replica *replica, const struct tank_hex *key,
-			    struct tank_err *err)
-{
-	struct tank_stored_config stored = { 0 };
-	struct tank_head head = { 0 };
-	int rc = tank_stored_config_peek(replica, &stored, err);
+struct revocation {
+	const struct tank_hex *key;
+	bool signs_over; /* or else it only looks */
+};
 
-	for (int number = 0; rc >= 0 && number < stored.partitions; number++) {
-		rc = tank_replica_peek_head(replica, number, &head, err);
-		if (rc > 0 && tank_is_same_key(&head.signer, key))
-			rc = tank_fail(err, 0,
-				       "%s/%d: is written by %s with that key; first run "
-				       "tank-sync --take-over %s",
-				       replica->topic.name, number, head.owner,
-				       replica->topic.name);
-	}
+/* Everyone would refuse such a head from then on. A sealed one, or a pin, is only signed anew. */
+static int judge_head(const struct revocation *revocation, struct tank_replica *replica,
+		      const struct tank_ref *ref, int number, const char *line,
+		      struct tank_err *err)
+{
+	char name[2 * TANK_BRANCH_SIZE];
+	struct tank_head head = { 0 };
+	int rc = tank_replica_peek_head(replica, ref, number, &head, err);
+	bool is_writing =
+		head.state == TANK_HEAD_OPEN && tank_is_same_key(&head.owner_key, revocation->key);
+
+	if (strcmp(ref->branch, replica->link.current) == 0)
+		snprintf(name, sizeof name, "%s", ref->topic);
+	else
+		snprintf(name, sizeof name, "%s+%s", ref->topic, line);
+	if (rc > 0 && is_writing && !replica->trusts_any_head)
+		rc = tank_fail(err, 0,
+			       "%s/%d: is written by %s with that key; first run "
+			       "tank-sync --take-over %s",
+			       name, number, head.owner, name);
+	else if (rc > 0 && !is_writing && revocation->signs_over &&
+		 tank_is_same_key(&head.signer, revocation->key))
+		rc = tank_replica_store_head(replica, ref, number, &head, err);
 	tank_head_free(&head);
-	tank_stored_config_free(&stored);
 	return rc < 0 ? -1 : 0;
+}
+
+static int judge_line(void *context, struct tank_replica *replica, const struct tank_ref *ref,
+		      struct tank_stored_config *stored, struct tank_err *err)
+{
+	const struct revocation *revocation = context;
+
+	for (int number = 0; number < stored->partitions; number++)
+		if (judge_head(revocation, replica, ref, number, stored->name, err))
+			return -1;
+	if (!revocation->signs_over || !tank_is_same_key(&stored->document.signer, revocation->key))
+		return 0;
+	return tank_stored_config_sign_over(replica, stored, err);
 }
 
 int tank_revoke(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err)
@@ -66,14 +91,15 @@ int tank_revoke(struct tank_replica *replica, const struct tank_hex *key, struct
 				 "%s: %s was never allowed; tank-sync --keys lists the keys", name,
 				 key->text);
 	bool is_new = !pin->is_revoked;
-	if (is_new && !replica->trusts_any_head && refuse_if_signer(replica, key, err))
+	if (is_new && !replica->trusts_any_head &&
+	    tank_stored_config_each(replica, judge_line, &(struct revocation){ key, false }, err))
 		return -1;
 	if (replica->is_read_only)
 		return 0;
 	if (!is_new) /* a run that was killed may have left the grant */
 		return tank_bucket_delete(&replica->bucket,
 					  tank_path_of_grant(source.ref, key->text).text, err);
-	if (tank_stored_config_sign_over(replica, key, err) ||
+	if (tank_stored_config_each(replica, judge_line, &(struct revocation){ key, true }, err) ||
 	    tank_key_revoke(&source, identity, &replica->link.keys, key, err))
 		return -1;
 	return refresh_again(replica, err);

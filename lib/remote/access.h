@@ -5,7 +5,7 @@
 #include "remote/replica.h"
 
 int tank_allow(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err);
-/* Unless the replica trusts any head, it refuses while a head has that key's signature. */
+/* Unless the replica trusts any head, it refuses while that key owns an open head of any line. */
 int tank_revoke(struct tank_replica *replica, const struct tank_hex *key, struct tank_err *err);
 
 #endif

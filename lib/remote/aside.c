@@ -8,9 +8,11 @@
 
 #include "base/hash.h"
 #include "base/lock.h"
+#include "branch/parting.h"
 #include "log/appender.h"
 #include "log/group.h"
 #include "log/maintenance.h"
+#include "log/order.h"
 #include "log/producers.h"
 #include "log/reader.h"
 #include "remote/pull.h"
@@ -52,6 +54,9 @@ static int make_branch(const struct tank_topic *topic, const char *name, struct 
 		snprintf(digits, sizeof digits, "%d", number);
 		rc = tank_dir_make(&dir, digits, err);
 	}
+	if (rc == 0 && tank_topic_is_ordered(topic))
+		rc = tank_file_replace(&dir, TANK_CONFIG_FILE,
+				       tank_bytes_of("offset.scope=topic\n"), err);
 	rc = rc || tank_dir_sync(&dir, err);
 	tank_dir_close(&dir);
 	if (rc)
@@ -79,6 +84,7 @@ static int open_branch(struct tank_mirror *mirror, const char *name, struct tank
 		tank_dir_close(out);
 		rc = tank_dir_ensure(&branch, digits, out, err);
 	}
+	rc = rc || tank_parting_note(topic, name, mirror->part.number, mirror->window.cut, err);
 	tank_dir_close(&branch);
 	tank_replica_unlock_link(mirror->replica);
 	return rc ? -1 : 0;

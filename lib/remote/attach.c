@@ -1,15 +1,17 @@
 /*
- * Creating the config object decides who founds a topic. The link is saved before that and marked
- * done after the keys and heads, so a run that is killed between knows its own work.
+ * Creating the config object decides who founds a topic, or a branch. The link is saved before that
+ * and marked done after the keys and heads, so a run that is killed between knows its own work.
  */
 #include "remote/attach.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/hash.h"
 #include "log/tail.h"
-#include "remote/mirror.h"
-#include "remote/stored_config.h"
+#include "remote/current.h"
+#include "remote/kin.h"
+#include "remote/loan.h"
 
 typedef int partition_step(struct tank_replica *replica, struct tank_partition *part,
 			   struct tank_err *err);
@@ -50,6 +52,11 @@ static int require_empty(struct tank_replica *replica, struct tank_partition *pa
 		return -1;
 	if (!tail.end)
 		return 0;
+	if (replica->is_branch)
+		return tank_fail(err, 0,
+				 "%s: %s already holds another branch of that name; fork this one "
+				 "under a new name, and delete it",
+				 replica->topic.name, replica->wanted.url);
 	return tank_fail(
 		err, 0,
 		"%s: %s already holds another topic of that name; clone that elsewhere, or "
@@ -69,7 +76,9 @@ static int require_whole(struct tank_replica *replica, struct tank_partition *pa
 	return tank_fail(err, 0,
 			 "%s: its older records are only in %s; copy the topic's objects to %s "
 			 "first, or set remote.url back",
-			 replica->topic.name, replica->link.location.url, replica->wanted.url);
+			 replica->topic.name,
+			 replica->link.log ? replica->link.location.url : "its parent's bucket",
+			 replica->wanted.url);
 }
 
 static int forget(struct tank_replica *replica, struct tank_partition *part, struct tank_err *err)
@@ -86,13 +95,14 @@ static int forget(struct tank_replica *replica, struct tank_partition *part, str
 static int replace_head(struct tank_replica *replica, struct tank_partition *part,
 			struct tank_head *head, struct tank_err *err)
 {
-	struct tank_epoch last = { tank_head_epoch(head), 0 };
+	struct tank_epoch last = { .number = tank_head_epoch(head) };
 	struct tank_window window;
 	struct tank_tail tail;
 
 	if (tank_tail_find(part, &tail, err) || tank_window_load(part, &window, err) < 0)
 		return -1;
 	struct tank_head fresh = {
+		.log = replica->link.log,
 		.serial = head->serial,
 		.etag = head->etag,
 		.start = tail.local_start,
@@ -105,6 +115,8 @@ static int replace_head(struct tank_replica *replica, struct tank_partition *par
 	if (!tank_array_add(&head->epochs))
 		return tank_fail_memory(err);
 	head->epochs.items[0] = last;
+	if (tank_loan_take(replica, part->number, head, err))
+		return -1;
 	/* The claim of a killed run stays: its write may yet land. */
 	if (tank_replica_claim_head(replica, window.claim > 0 ? window.claim : replica->claim, head,
 				    err))
@@ -122,14 +134,14 @@ static int replace_head(struct tank_replica *replica, struct tank_partition *par
 	memcpy(window.owner, head->owner, sizeof window.owner);
 	if (tank_window_save(part, &window, err))
 		return -1;
-	return tank_replica_store_head(replica, part->number, head, err);
+	return tank_replica_store_head(replica, &replica->link.ref, part->number, head, err);
 }
 
 static int create_head(struct tank_replica *replica, struct tank_partition *part,
 		       struct tank_err *err)
 {
 	struct tank_head head = { 0 };
-	int rc = tank_replica_peek_head(replica, part->number, &head, err);
+	int rc = tank_replica_peek_head(replica, &replica->link.ref, part->number, &head, err);
 
 	if (rc >= 0 && head.log != replica->link.log)
 		rc = replace_head(replica, part, &head, err);
@@ -137,69 +149,198 @@ static int create_head(struct tank_replica *replica, struct tank_partition *part
 	return rc < 0 ? -1 : 0;
 }
 
-static int finish_founding(struct tank_replica *replica, struct tank_err *err)
+static int found_family(struct tank_replica *replica, struct tank_err *err)
 {
 	const struct tank_identity *identity = &replica->session->identity;
 	struct tank_key_source keys = tank_replica_keys(replica);
+	const struct tank_ref *ref = &replica->link.ref;
+	struct tank_current current;
+
+	if (tank_key_grant(&keys, identity, &identity->key, err) ||
+	    tank_current_load(&replica->bucket, ref, &current, err))
+		return -1;
+	if (strcmp(current.branch, ref->branch) == 0)
+		return 0;
+	return tank_current_swap(&replica->bucket, ref, &current, err) < 0 ? -1 : 0;
+}
+
+/* Before the link says "done": from then on the windows move past what the parent has. */
+static int end_borrowing(const struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_dir *dir = &replica->topic.dir;
+
+	if (replica->is_read_only || !tank_dir_has(dir, TANK_LOAN_FILE))
+		return 0;
+	return tank_dir_remove(dir, TANK_LOAN_FILE, err) ? -1 : tank_dir_sync(dir, err);
+}
+
+static int finish_founding(struct tank_replica *replica, struct tank_err *err)
+{
 	struct tank_link *link = &replica->link;
 
 	if (tank_replica_authorize(replica, err) ||
-	    tank_key_grant(&keys, identity, &identity->key, err) ||
-	    tank_bucket_put(&replica->bucket, tank_path_of_branch(&link->ref).text,
-			    tank_bytes_of(TANK_MAIN_BRANCH "\n"), NULL, 0, err) ||
+	    (link->log == link->family && found_family(replica, err)) ||
 	    each_partition(replica, 0, link->partitions, create_head, err) ||
-	    tank_replica_refresh(replica, err))
+	    tank_replica_refresh(replica, err) || end_borrowing(replica, err))
 		return -1;
 	link->is_founding = false;
 	tank_explain("%s: created in %s", replica->topic.name, link->location.url);
 	return tank_replica_save_link(replica, err);
 }
 
-static int begin_link(struct tank_replica *replica, int64_t log, const struct tank_hex *founder,
-		      struct tank_err *err)
+/* What the bucket, and the other lines on this machine, have to say of a directory. */
+struct prospect {
+	struct tank_ref ref;
+	struct tank_stored_config stored;
+	struct tank_link kin; /* zeroed for none; a branch trusts the keys that its kin does */
+};
+
+static int begin_link(struct tank_replica *replica, const struct prospect *prospect, int64_t log,
+		      int64_t family, const struct tank_hex *founder, struct tank_err *err)
 {
+	const struct tank_keyring *known = &prospect->kin.keys;
 	struct tank_link *link = &replica->link;
 
-	*link = (struct tank_link){
-		.log = log, .location = replica->wanted, .ref = link->ref, .keys = link->keys
-	};
+	*link = (struct tank_link){ .log = log,
+				    .family = family,
+				    .location = replica->wanted,
+				    .ref = prospect->ref,
+				    .keys = link->keys };
 	link->keys.count = 0;
 	replica->has_fresh_keys = false;
-	if (!replica->is_read_only && everywhere(replica, forget, err))
-		return -1;
-	return tank_keyring_add(&link->keys, founder, founder, err);
+	for (size_t i = 0; prospect->kin.log && i < known->count; i++) {
+		if (!tank_array_add(&link->keys))
+			return tank_fail_memory(err);
+		link->keys.items[i] = known->items[i];
+	}
+	return link->keys.count ? 0 : tank_keyring_add(&link->keys, founder, founder, err);
 }
 
-static int found(struct tank_replica *replica, struct tank_stored_config *stored,
-		 struct tank_err *err)
+/* The id of a killed run stays, since its write may yet land; that of a removed line not. */
+static int64_t choose_log(const struct tank_link *link, const struct tank_stored_config *stored)
 {
-	struct tank_identity *identity = &replica->session->identity;
-	struct tank_link *link = &replica->link;
-	/* The id of a killed run stays, since its write may yet land; that of a removed topic not.
-	 */
-	int64_t log = link->is_founding && link->log != stored->document.log ? link->log :
-									       tank_random() | 1;
+	return link->is_founding && link->log != stored->document.log ? link->log :
+									tank_random() | 1;
+}
 
-	if (everywhere(replica, require_whole, err) || tank_identity_load(identity, err) ||
-	    tank_replica_probe(replica, err) || begin_link(replica, log, &identity->key, err))
-		return -1;
-	link->is_founding = true;
+static int announce(struct tank_replica *replica, struct tank_etag *etag, struct tank_err *err)
+{
+	replica->link.is_founding = true;
 	if (tank_replica_save_link(replica, err) ||
-	    tank_stored_config_store(replica, replica->topic.partitions, &stored->etag, err))
+	    tank_stored_config_store(replica, replica->topic.partitions, etag, err))
 		return -1;
 	return finish_founding(replica, err);
 }
 
-static int adopt(struct tank_replica *replica, const struct tank_stored_config *stored,
+static int found_topic(struct tank_replica *replica, struct prospect *prospect,
+		       struct tank_err *err)
+{
+	struct tank_identity *identity = &replica->session->identity;
+	int64_t log = choose_log(&replica->link, &prospect->stored);
+
+	if (!tank_ref_is_main(&prospect->ref)) {
+		tank_fail_as(err, TANK_DAMAGED,
+			     "is missing or removed, yet that line is the topic");
+		return tank_bucket_fail_in(&replica->bucket, prospect->stored.path.text, err);
+	}
+	replica->link.ref = prospect->ref; /* where the store is probed */
+	if (everywhere(replica, require_whole, err) || tank_identity_load(identity, err) ||
+	    tank_replica_probe(replica, err) || everywhere(replica, forget, err) ||
+	    end_borrowing(replica, err) ||
+	    begin_link(replica, prospect, log, log, &identity->key, err))
+		return -1;
+	return announce(replica, &prospect->stored.etag, err);
+}
+
+/* Nothing is written until it is known that this machine may, and that the topic is still there. */
+static int check_family(struct tank_replica *replica, const struct prospect *prospect,
+			struct tank_err *err)
+{
+	struct tank_stored_config topic = { 0 };
+	struct tank_ref ref;
+	int rc = tank_line_resolve(replica, prospect->ref.topic, &ref, &topic, err);
+
+	if (rc == 0 && (!topic.partitions || topic.family != prospect->kin.family))
+		rc = tank_fail(err, 0,
+			       "%s: a branch goes beside its topic, and this %s is not in %s; give "
+			       "both one remote.url",
+			       replica->topic.name, ref.topic, replica->wanted.url);
+	tank_stored_config_free(&topic);
+	return rc;
+}
+
+/* A removed line of that name keeps the objects that others read. */
+static int require_unpinned(struct tank_replica *replica, const struct tank_ref *ref,
+			    struct tank_err *err)
+{
+	struct tank_head head = { 0 };
+	int rc = 1;
+
+	for (int number = 0; rc > 0; number++) {
+		rc = tank_replica_peek_head(replica, ref, number, &head, err);
+		if (rc > 0 && head.pins.count)
+			rc = tank_fail(
+				err, 0,
+				"%s: the name is not free in %s, where %s still reads from a "
+				"removed branch that had it; choose another",
+				replica->topic.name, replica->wanted.url,
+				head.pins.items[0].branch);
+	}
+	tank_head_free(&head);
+	return rc;
+}
+
+/* A branch that was made before its parent was pushed has yet to learn where that is. */
+static int settle_lender(struct tank_replica *replica, int64_t family, struct tank_err *err)
+{
+	const struct tank_topic *topic = &replica->topic;
+	char parent[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_link loan = { 0 };
+	int found = tank_link_load(&topic->dir, TANK_LOAN_FILE, &loan, err);
+
+	free(loan.keys.items);
+	if (found < 0 || loan.family == family)
+		return found < 0 ? -1 : 0;
+	if (everywhere(replica, require_whole, err) || everywhere(replica, forget, err))
+		return -1;
+	tank_kin_name_parent(topic, parent);
+	return tank_kin_lend(topic->root, parent, &topic->dir, err);
+}
+
+/* In memory only, so that a machine which may not write is left with no link. */
+static int try_authority(struct tank_replica *replica, struct tank_err *err)
+{
+	replica->is_read_only = true;
+	int rc = tank_replica_refresh(replica, err) || tank_replica_authorize(replica, err);
+	replica->is_read_only = false;
+	return rc ? -1 : 0;
+}
+
+static int found_branch(struct tank_replica *replica, struct prospect *prospect,
+			struct tank_err *err)
+{
+	int64_t log = choose_log(&replica->link, &prospect->stored), family = prospect->kin.family;
+
+	if (check_family(replica, prospect, err) ||
+	    require_unpinned(replica, &prospect->ref, err) || settle_lender(replica, family, err) ||
+	    begin_link(replica, prospect, log, family, &prospect->stored.founder, err) ||
+	    try_authority(replica, err) || tank_replica_probe(replica, err))
+		return -1;
+	return announce(replica, &prospect->stored.etag, err);
+}
+
+static int adopt(struct tank_replica *replica, const struct prospect *prospect,
 		 struct tank_err *err)
 {
-	struct tank_link *link = &replica->link;
+	const struct tank_stored_config *stored = &prospect->stored;
 
 	if (everywhere(replica, require_empty, err) ||
-	    begin_link(replica, stored->document.log, &stored->founder, err))
+	    (!replica->is_read_only && everywhere(replica, forget, err)) ||
+	    begin_link(replica, prospect, stored->document.log, stored->family, &stored->founder,
+		       err))
 		return -1;
-	link->partitions = stored->partitions;
-	if (tank_replica_save_link(replica, err))
+	replica->link.partitions = stored->partitions;
+	if (end_borrowing(replica, err) || tank_replica_save_link(replica, err))
 		return -1;
 	return tank_replica_refresh(replica, err);
 }
@@ -226,29 +367,51 @@ static bool is_attached(const struct tank_replica *replica)
 	       strcmp(link->location.url, replica->wanted.url) == 0;
 }
 
+static int find_kin(const struct tank_replica *replica, struct tank_link *out, struct tank_err *err)
+{
+	const struct tank_topic *topic = &replica->topic;
+	const char *url = replica->wanted.url;
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	int found = tank_kin_find(topic->root, topic->name, url, NULL, NULL, out, name, err);
+
+	if (!found)
+		found = tank_link_load(&topic->dir, TANK_LOAN_FILE, out, err);
+	if (found <= 0 || strcmp(out->location.url, url) != 0)
+		out->log = out->family = 0;
+	return found < 0 ? -1 : 0;
+}
+
+static int meet(struct tank_replica *replica, struct prospect *prospect, bool may_found,
+		struct tank_err *err)
+{
+	struct tank_stored_config *stored = &prospect->stored;
+	struct tank_link *link = &replica->link;
+
+	if (link->log && tank_stored_config_peek(replica, &link->ref, stored, err) < 0)
+		return -1;
+	if (stored->partitions && stored->document.log == link->log)
+		return resume(replica, stored, err) ? -1 : 1;
+	if ((replica->is_branch && find_kin(replica, &prospect->kin, err)) ||
+	    tank_line_resolve(replica, replica->topic.name, &prospect->ref, stored, err))
+		return -1;
+	if (stored->partitions && (!prospect->kin.log || stored->family == prospect->kin.family))
+		return adopt(replica, prospect, err) ? -1 : 1;
+	if (!may_found)
+		return 0;
+	return (replica->is_branch ? found_branch : found_topic)(replica, prospect, err) ? -1 : 1;
+}
+
 static int attach_locked(struct tank_replica *replica, bool may_found, struct tank_err *err)
 {
-	struct tank_link *link = &replica->link;
-	struct tank_stored_config stored = { 0 };
-	int rc;
+	struct prospect prospect = { 0 };
 
 	if (is_attached(replica))
 		return 1;
-	if (!link->log) {
-		link->ref = (struct tank_ref){ .branch = TANK_MAIN_BRANCH };
-		memcpy(link->ref.topic, replica->topic.name, sizeof link->ref.topic);
-	}
 	replica->bucket.location = replica->wanted;
-	if (everywhere(replica, require_fit, err) ||
-	    tank_stored_config_peek(replica, &stored, err) < 0)
-		rc = -1;
-	else if (!stored.partitions)
-		rc = !may_found ? 0 : found(replica, &stored, err) ? -1 : 1;
-	else if (stored.document.log == link->log)
-		rc = resume(replica, &stored, err) ? -1 : 1;
-	else
-		rc = adopt(replica, &stored, err) ? -1 : 1;
-	tank_stored_config_free(&stored);
+	int rc = everywhere(replica, require_fit, err) ? -1 :
+							 meet(replica, &prospect, may_found, err);
+	tank_stored_config_free(&prospect.stored);
+	free(prospect.kin.keys.items);
 	return rc;
 }
 
@@ -278,8 +441,6 @@ int tank_replica_attach(struct tank_replica *replica, bool may_found, struct tan
 				    name, name);
 	if (is_attached(replica))
 		return 1;
-	if (strchr(name, '+'))
-		return tank_fail_as(err, TANK_USAGE, "%s: a branch stays on this machine", name);
 	if (tank_replica_lock_link(replica, err))
 		return -1;
 	int rc = attach_locked(replica, may_found, err);
@@ -299,7 +460,7 @@ static int require_first_owned(struct tank_replica *replica, struct tank_partiti
 	if (tank_window_load(part, &window, err) < 0 ||
 	    tank_replica_load_head(replica, 0, &head, err) < 0)
 		rc = -1;
-	else if (!window.is_owner || head.claim != window.claim || head.state != TANK_HEAD_OPEN)
+	else if (!window.is_owner || head.claim != window.claim)
 		rc = tank_fail(
 			err, 0,
 			"%s: the bucket has %d partitions, and only the owner of partition 0, "

@@ -1,4 +1,4 @@
-/* Tying a topic to its bucket: founding it there, or adopting the one that is there. */
+/* Tying a topic or a branch to its bucket: founding it there, or adopting the one that is there. */
 #ifndef TANK_REMOTE_ATTACH_H
 #define TANK_REMOTE_ATTACH_H
 

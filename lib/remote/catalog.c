@@ -73,8 +73,26 @@ int tank_catalog_load(struct tank_catalog *catalog, struct tank_err *err)
 				   err);
 }
 
+struct tank_ref tank_catalog_ref(const struct tank_catalog *catalog, int64_t offset)
+{
+	const struct tank_ref *own = &catalog->replica->link.ref;
+	struct tank_loan stretch = tank_head_stretch(&catalog->head, offset);
+
+	return *stretch.branch ? tank_ref_beside(own, stretch.branch) : *own;
+}
+
+struct tank_object_path tank_catalog_path(const struct tank_catalog *catalog,
+					  const struct tank_entry *entry)
+{
+	struct tank_ref ref = tank_catalog_ref(catalog, entry->object.first);
+	struct tank_object whole = { entry->object.first, entry->stored_last, entry->object.epoch };
+
+	return tank_path_of_object(&ref, catalog->partition, &whole);
+}
+
 struct paging {
 	struct tank_catalog *catalog;
+	struct tank_loan stretch;
 	size_t prefix_len;
 	struct tank_object_path last_key;
 	int64_t last_base;
@@ -97,7 +115,8 @@ static int add_entry(void *context, const struct tank_listed *listed, struct tan
 	if (!tank_object_parse(listed->key + paging->prefix_len, &entry.object))
 		return 0;
 	paging->last_base = entry.object.first;
-	if (!tank_head_counts(&catalog->head, &entry.object))
+	entry.stored_last = entry.object.last;
+	if (!tank_head_counts_in(&catalog->head, &paging->stretch, &entry.object))
 		return 0;
 	if (!slot || slot->object.first != entry.object.first)
 		slot = tank_array_add(&catalog->page);
@@ -112,12 +131,11 @@ static int add_entry(void *context, const struct tank_listed *listed, struct tan
 static int load_page(struct tank_catalog *catalog, int64_t from, struct tank_err *err)
 {
 	const struct tank_replica *replica = catalog->replica;
-	struct tank_object_path prefix = tank_path_of_records(&replica->link.ref,
-							      catalog->partition),
-				after;
-	struct paging paging = { catalog, strlen(prefix.text),
-				 tank_path_before(&replica->link.ref, catalog->partition, from),
-				 from };
+	struct tank_ref ref = tank_catalog_ref(catalog, from);
+	struct tank_object_path prefix = tank_path_of_records(&ref, catalog->partition), after;
+	struct paging paging = { catalog, tank_head_stretch(&catalog->head, from),
+				 strlen(prefix.text),
+				 tank_path_before(&ref, catalog->partition, from), from };
 	struct tank_listing listing = { prefix.text, after.text, PAGE_KEYS, .visit = add_entry,
 					.context = &paging };
 	int has_more;
@@ -136,7 +154,7 @@ static int load_page(struct tank_catalog *catalog, int64_t from, struct tank_err
 		return -1;
 	}
 	/* Longer objects that begin where the last one does may be on the next page. */
-	catalog->page_to = has_more ? paging.last_base : INT64_MAX;
+	catalog->page_to = TANK_MIN(has_more ? paging.last_base : INT64_MAX, paging.stretch.next);
 	if (catalog->page.count &&
 	    catalog->page.items[catalog->page.count - 1].object.first == catalog->page_to)
 		catalog->page.count--;
@@ -190,12 +208,11 @@ int tank_catalog_find(struct tank_catalog *catalog, int64_t offset, struct tank_
 	return 1;
 }
 
-int tank_catalog_facts(const struct tank_catalog *catalog, const struct tank_object *object,
+int tank_catalog_facts(const struct tank_catalog *catalog, const struct tank_entry *entry,
 		       struct tank_object_facts *out, struct tank_err *err)
 {
 	const struct tank_replica *replica = catalog->replica;
-	struct tank_object_path path =
-		tank_path_of_object(&replica->link.ref, catalog->partition, object);
+	struct tank_object_path path = tank_catalog_path(catalog, entry);
 	struct tank_bytes headers;
 	int found = tank_bucket_stat(&replica->bucket, path.text, &headers, err);
 
@@ -226,7 +243,7 @@ int tank_catalog_find_time(struct tank_catalog *catalog, int64_t since, int64_t 
 
 		if (found > 0)
 			found = entry.object.first < high ?
-					tank_catalog_facts(catalog, &entry.object, &facts, err) :
+					tank_catalog_facts(catalog, &entry, &facts, err) :
 					0;
 		if (found < 0)
 			return -1;

@@ -21,8 +21,8 @@ void tank_facts_format(const struct tank_object_facts *facts, struct tank_fact_h
 bool tank_facts_parse(struct tank_bytes headers, struct tank_object_facts *out);
 
 struct tank_entry {
-	struct tank_object object;
-	int64_t size;
+	struct tank_object object; /* the part that is this line's */
+	int64_t size, stored_last; /* of the whole, which goes further where a fork falls in it */
 };
 
 /* Zeroed, with the first two set. */
@@ -44,12 +44,17 @@ void tank_catalog_close(struct tank_catalog *catalog);
 /* Reads the head anew. One that is missing is damage. */
 int tank_catalog_load(struct tank_catalog *catalog, struct tank_err *err);
 
+/* The line that has the objects for this offset: its own, or one that it was forked from. */
+struct tank_ref tank_catalog_ref(const struct tank_catalog *catalog, int64_t offset);
+struct tank_object_path tank_catalog_path(const struct tank_catalog *catalog,
+					  const struct tank_entry *entry);
+
 /* These return 1, 0 when there is no such object, or -1. */
 int tank_catalog_first_from(struct tank_catalog *catalog, int64_t offset, struct tank_entry *out,
 			    struct tank_err *err);
 int tank_catalog_find(struct tank_catalog *catalog, int64_t offset, struct tank_entry *out,
 		      struct tank_err *err);
-int tank_catalog_facts(const struct tank_catalog *catalog, const struct tank_object *object,
+int tank_catalog_facts(const struct tank_catalog *catalog, const struct tank_entry *entry,
 		       struct tank_object_facts *out, struct tank_err *err);
 
 /* An offset below which no record is stamped at or after `since`. */

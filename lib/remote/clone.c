@@ -9,19 +9,20 @@
 #include "base/lock.h"
 #include "log/admin.h"
 #include "remote/attach.h"
+#include "remote/kin.h"
 #include "remote/reconcile.h"
-#include "remote/stored_config.h"
 
-/* Returns 1, 0 for a topic that is not there or was removed, or -1. */
+/* Returns 1, 0 for a line that is not there or was removed, or -1. It leaves *stranger on it. */
 static int is_there(struct tank_session *session, const struct tank_location *location,
-		    const char *name, struct tank_err *err)
+		    const char *name, struct tank_replica *stranger, struct tank_err *err)
 {
-	struct tank_replica stranger = { .bucket = { &session->http, .location = *location },
-					 .link.ref.branch = TANK_MAIN_BRANCH };
 	struct tank_stored_config stored = { 0 };
 
-	snprintf(stranger.link.ref.topic, sizeof stranger.link.ref.topic, "%s", name);
-	int rc = tank_stored_config_peek(&stranger, &stored, err) < 0 ? -1 : stored.partitions > 0;
+	*stranger = (struct tank_replica){ .bucket = { &session->http, .location = *location } };
+	int rc = tank_line_resolve(stranger, name, &stranger->link.ref, &stored, err);
+	stranger->link.log = stored.document.log;
+	stranger->link.family = stored.family;
+	rc = rc ? -1 : stored.partitions > 0;
 	tank_stored_config_free(&stored);
 	return rc;
 }
@@ -31,43 +32,72 @@ static int fail_absent(const struct tank_location *location, const char *name, s
 	return tank_fail(err, 0, "%s: no such topic in %s", name, location->url);
 }
 
-static void keep_first(void *context, const struct tank_err *err)
-{
-	struct tank_err *first = context;
-
-	if (first->status == TANK_OK)
-		*first = *err;
-}
-
 static int fill(struct tank_replica *replica, struct tank_err *err)
 {
-	static const struct tank_partition_set all;
-	struct tank_err first = { .status = TANK_OK };
-	struct tank_sync_options options = { &all, .on_failure = keep_first, .context = &first };
 	int found = tank_replica_attach(replica, false, err);
 
 	if (found <= 0)
 		return found ? -1 : fail_absent(&replica->wanted, replica->topic.name, err);
-	if (tank_stored_config_pull(replica, err) || tank_sync_topic(replica, &options, err))
-		return -1;
-	*err = first;
-	return first.status == TANK_OK ? 0 : -1;
+	return tank_sync_whole(replica, tank_sync_topic, err);
 }
 
-static int build(struct tank_session *session, const struct tank_location *location,
-		 const struct tank_dir *yard, const char *name, struct tank_err *err)
+struct seed {
+	const struct tank_dir *root; /* where it will go */
+	const struct tank_location *location;
+};
+
+/* A branch trusts the keys that its relatives here have pinned. */
+static int sow(void *context, const struct tank_topic *topic, struct tank_err *err)
 {
-	char assignment[2 * TANK_SETTING_SIZE];
+	const struct seed *seed = context;
+	char assignment[2 * TANK_SETTING_SIZE], relative[TANK_TOPIC_NAME_MAX + 1];
 	struct tank_config_changes config = { 0 };
+	struct tank_link link = { 0 };
+	int rc = 0;
+
+	snprintf(assignment, sizeof assignment, "remote.url=%s", seed->location->url);
+	if (strchr(topic->name, '+'))
+		rc = tank_kin_find(seed->root, topic->name, seed->location->url, NULL, NULL, &link,
+				   relative, err);
+	rc = rc < 0 || (rc && tank_kin_lend(seed->root, relative, &topic->dir, err)) ||
+	     tank_config_changes_set(&config, assignment, err) ||
+	     tank_config_change(&topic->dir, &config, err);
+	free(config.items);
+	free(link.keys.items);
+	return rc ? -1 : 0;
+}
+
+static bool has_log(const struct tank_link *link, const void *log)
+{
+	return link->log == *(const int64_t *)log;
+}
+
+/* Two directories of one line would each want the other's name at a switch. */
+static int refuse_twin(const struct seed *seed, const struct tank_replica *replica,
+		       struct tank_err *err)
+{
+	char twin[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_link link = { 0 };
+	int found = tank_kin_find(seed->root, replica->topic.name, seed->location->url, has_log,
+				  &replica->link.log, &link, twin, err);
+
+	free(link.keys.items);
+	if (found <= 0)
+		return found;
+	return tank_fail(err, 0, "%s: that line is already in %s, as %s", replica->topic.name,
+			 seed->root->path, twin);
+}
+
+static int build(struct tank_session *session, struct seed *seed, const struct tank_dir *yard,
+		 const char *name, struct tank_err *err)
+{
 	struct tank_replica replica;
 
-	snprintf(assignment, sizeof assignment, "remote.url=%s", location->url);
-	int rc = tank_config_changes_set(&config, assignment, err) ||
-		 tank_dir_remove(yard, name, err) || tank_topic_create(yard, name, 1, &config, err);
-	free(config.items);
-	if (rc)
+	if (tank_dir_remove(yard, name, err) ||
+	    tank_topic_build(yard, name, 1, NULL, sow, seed, err))
 		return -1;
-	rc = tank_replica_open(&replica, session, yard, name, err) || fill(&replica, err);
+	int rc = tank_replica_open(&replica, session, yard, name, err) || fill(&replica, err) ||
+		 refuse_twin(seed, &replica, err);
 	tank_replica_close(&replica);
 	return rc ? -1 : 0;
 }
@@ -101,10 +131,11 @@ int tank_clone(struct tank_session *session, const struct tank_location *locatio
 	struct tank_err ignored;
 	char hidden[32];
 
-	if (tank_topic_check_name(name, false, err))
+	if (tank_topic_check_name(name, true, err))
 		return -1;
 	if (!root) {
-		int found = is_there(session, location, name, err);
+		struct tank_replica stranger;
+		int found = is_there(session, location, name, &stranger, err);
 
 		return found > 0 ? 0 : found ? -1 : fail_absent(location, name, err);
 	}
@@ -118,7 +149,8 @@ int tank_clone(struct tank_session *session, const struct tank_location *locatio
 	struct tank_dir inner = TANK_DIR_CLOSED;
 	/* Making a topic takes and drops the lock of its data directory, so that is one deeper. */
 	rc = rc || tank_dir_ensure(&yard, "data", &inner, err) ||
-	     build(session, location, &inner, name, err) || publish(&inner, root, name, err);
+	     build(session, &(struct seed){ root, location }, &inner, name, err) ||
+	     publish(&inner, root, name, err);
 	tank_dir_close(&inner);
 	tank_dir_remove(root, hidden, &ignored);
 	tank_dir_close(&yard);
@@ -131,16 +163,31 @@ struct census {
 	struct tank_names *names;
 };
 
+static int collect_branch(void *names, struct tank_replica *stranger, const struct tank_ref *ref,
+			  struct tank_stored_config *stored, struct tank_err *err)
+{
+	char name[2 * TANK_BRANCH_SIZE];
+
+	snprintf(name, sizeof name, "%s+%s", ref->topic, stored->name);
+	return stored->document.log == stranger->link.log ? 0 : tank_names_add(names, name, err);
+}
+
 static int collect_topic(void *context, const struct tank_listed *entry, struct tank_err *err)
 {
 	const struct census *census = context;
 	const char *rest = entry->key + strlen(TANK_TOPICS_PREFIX);
 	char name[sizeof entry->key];
+	struct tank_replica stranger;
 
 	snprintf(name, sizeof name, "%.*s", (int)strcspn(rest, "/"), rest);
 	if (entry->size >= 0 || tank_topic_check_name(name, false, err))
 		return 0;
-	int found = is_there(census->session, census->location, name, err);
+	int found = is_there(census->session, census->location, name, &stranger, err);
+	if (found > 0 && tank_stored_config_each(&stranger, collect_branch, census->names, err)) {
+		if (err->code)
+			return -1;
+		tank_warn("%s", err->msg);
+	}
 	if (found < 0 && err->code)
 		return -1;
 	/* One that is damaged is named too: cloning it then says what is wrong. */

@@ -1,4 +1,4 @@
-/* Taking records, or a whole topic, out of a bucket. Heads move first, and then objects go. */
+/* Taking old records out of a bucket. The head moves first, and then objects go. */
 #ifndef TANK_REMOTE_EXPIRE_H
 #define TANK_REMOTE_EXPIRE_H
 
@@ -8,7 +8,5 @@
 /* Does a TANK_EXPIRE errand, if this directory owns the partition. */
 int tank_expire(struct tank_replica *replica, int number, const struct tank_errand *errand,
 		struct tank_outcome *out, struct tank_err *err);
-/* Leaves only the heads and the config, marked as removed. It can be killed and run again. */
-int tank_erase(struct tank_replica *replica, struct tank_err *err);
 
 #endif

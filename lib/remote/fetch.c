@@ -1,5 +1,5 @@
 /*
- * Each carrier has a spool in memory. A merge of more partitions than that gets further spools on
+ * Each courier has a spool in memory. A merge of more partitions than that gets further spools on
  * disk, so that memory stays bounded and no object is downloaded twice.
  */
 #include "remote/fetch.h"
@@ -38,7 +38,7 @@ static struct tank_spool *find_spool(const struct tank_catalog *catalog, int64_t
 static struct tank_spool *add_spool(struct tank_session *session)
 {
 	const char *scratch = tank_variable("TMPDIR");
-	bool is_in_memory = session->spools.count < TANK_CARRIERS;
+	bool is_in_memory = session->spools.count < TANK_COURIERS;
 	int fd = is_in_memory ?
 			 memfd_create("object", MFD_CLOEXEC) :
 			 open(scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -57,7 +57,7 @@ static struct tank_spool *add_spool(struct tank_session *session)
 			mmap(NULL, TANK_OBJECT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 		spool->file.mapped = spool->file.map == MAP_FAILED ? 0 : TANK_OBJECT_BYTES;
 	}
-	spool->carrier = is_in_memory ? &session->carriers[session->spools.count - 1] : NULL;
+	spool->courier = is_in_memory ? &session->couriers[session->spools.count - 1] : NULL;
 	return *slot = spool;
 }
 
@@ -69,14 +69,14 @@ static bool is_spare(const struct tank_spool *spool)
 
 static void settle(struct tank_spool *spool)
 {
-	if (spool->carrier)
-		tank_worker_wait(&spool->carrier->worker);
+	if (spool->courier)
+		tank_worker_wait(&spool->courier->worker);
 }
 
 /* Reading ahead takes only memory that nobody is using, and never `busy`. */
 static struct tank_spool *choose_spool(struct tank_session *session, const struct tank_spool *busy)
 {
-	size_t most = TANK_CARRIERS +
+	size_t most = TANK_COURIERS +
 		      (busy ? 0 : TANK_MIN(session->catalogs, (size_t)tank_descriptor_budget()));
 	struct tank_spool *oldest = NULL;
 
@@ -104,17 +104,17 @@ static void download(void *context)
 }
 
 static void assign(struct tank_spool *spool, const struct tank_catalog *catalog,
-		   const struct tank_object *object)
+		   const struct tank_entry *entry)
 {
 	const struct tank_replica *replica = catalog->replica;
 
 	settle(spool);
 	spool->catalog = catalog;
-	spool->object = *object;
-	spool->at = (struct tank_place){ 0, object->first };
+	spool->object = entry->object;
+	spool->at = (struct tank_place){ 0, entry->object.first };
 	spool->used_at = tank_monotonic_ms();
 	spool->bucket = replica->bucket;
-	spool->path = tank_path_of_object(&replica->link.ref, catalog->partition, object);
+	spool->path = tank_catalog_path(catalog, entry);
 }
 
 /* A failure here is met again, and reported, when reading gets that far. */
@@ -133,9 +133,9 @@ static void read_ahead(struct tank_catalog *catalog, const struct tank_spool *cu
 			    tank_catalog_first_from(catalog, next, &entry, &ignored) <= 0 ||
 			    entry.object.first != next)
 				return;
-			assign(spool, catalog, &entry.object);
-			spool->bucket.http = &spool->carrier->http;
-			tank_worker_give(&spool->carrier->worker, download, spool);
+			assign(spool, catalog, &entry);
+			spool->bucket.http = &spool->courier->http;
+			tank_worker_give(&spool->courier->worker, download, spool);
 		}
 		next = spool->object.last + 1;
 	}
@@ -160,7 +160,7 @@ static int obtain(struct tank_catalog *catalog, const struct tank_errand *errand
 		spool = choose_spool(session, NULL);
 		if (!spool)
 			return tank_fail(err, errno, "make a temporary file");
-		assign(spool, catalog, &entry.object);
+		assign(spool, catalog, &entry);
 	}
 	/* Not at the first run: many a reader wants only one record. */
 	if (is_going_on)
@@ -277,6 +277,7 @@ static int fail_missing(struct tank_catalog *catalog, int64_t offset, struct tan
 			struct tank_err *err)
 {
 	const struct tank_replica *replica = catalog->replica;
+	struct tank_ref ref = tank_catalog_ref(catalog, offset);
 	struct tank_entry entry;
 	int found = tank_catalog_first_from(catalog, offset + 1, &entry, err);
 
@@ -286,9 +287,8 @@ static int fail_missing(struct tank_catalog *catalog, int64_t offset, struct tan
 	tank_fail_as(err, TANK_DAMAGED,
 		     "an object is missing; offsets %" PRId64 "-%" PRId64 " cannot be read", offset,
 		     out->next - 1);
-	return tank_bucket_fail_in(
-		&replica->bucket, tank_path_of_records(&replica->link.ref, catalog->partition).text,
-		err);
+	return tank_bucket_fail_in(&replica->bucket,
+				   tank_path_of_records(&ref, catalog->partition).text, err);
 }
 
 static int find_floor(struct tank_catalog *catalog, int64_t since, struct tank_err *err)

@@ -23,6 +23,7 @@ static const struct number {
 	NUMBER("expired-bytes", expired_bytes, 0),
 	NUMBER("positions", positions, 0),
 	NUMBER("config", config, 0),
+	NUMBER("watermark", watermark, 0),
 };
 
 static const char *const states[] = { "open", "sealed", "removed" };
@@ -37,6 +38,7 @@ enum {
 void tank_head_free(struct tank_head *head)
 {
 	free(head->epochs.items);
+	free(head->pins.items);
 	tank_buf_free(&head->other_lines);
 	*head = (struct tank_head){ 0 };
 }
@@ -48,18 +50,29 @@ static bool is(struct tank_bytes text, const char *word)
 
 static bool parse_epoch(struct tank_bytes value, struct tank_head *head)
 {
-	struct tank_epoch before = { 0 }, epoch, *slot;
+	struct tank_epoch before = { 0 }, epoch = { 0 }, *slot;
 
 	if (head->epochs.count)
 		before = head->epochs.items[head->epochs.count - 1];
 	if (!tank_response_int(tank_bytes_take(&value, ' '), &epoch.number) ||
-	    !tank_response_int(value, &epoch.first) || epoch.number <= before.number ||
-	    epoch.number > TANK_OFFSET_MAX || epoch.first < before.first)
+	    !tank_response_int(tank_bytes_take(&value, ' '), &epoch.first) ||
+	    (value.len && !tank_ref_parse_branch(value, epoch.lender)) ||
+	    epoch.number <= before.number || epoch.number > TANK_OFFSET_MAX ||
+	    epoch.first < before.first)
 		return false;
 	slot = tank_array_add(&head->epochs);
 	if (slot)
 		*slot = epoch;
 	return slot;
+}
+
+static bool parse_pin(struct tank_bytes value, struct tank_head *head)
+{
+	struct tank_loan *pin = tank_array_add(&head->pins);
+
+	return pin && tank_response_int(tank_bytes_take(&value, ' '), &pin->first) &&
+	       tank_response_int(tank_bytes_take(&value, ' '), &pin->next) &&
+	       tank_ref_parse_branch(value, pin->branch);
 }
 
 static bool parse_line(struct tank_bytes line, struct tank_head *head, unsigned *seen)
@@ -88,11 +101,10 @@ static bool parse_line(struct tank_bytes line, struct tank_head *head, unsigned 
 				return true;
 		return false;
 	}
-	if (is(name, "pin")) {
-		if (!tank_response_int(tank_bytes_take(&value, ' '), &number))
-			return false;
-		head->pinned = TANK_MIN(head->pinned, number);
-	}
+	if (is(name, "owner-key"))
+		return tank_public_key_parse(value, &head->owner_key);
+	if (is(name, "pin"))
+		return parse_pin(value, head);
 	tank_buf_add(&head->other_lines, line.data, line.len);
 	tank_buf_add_byte(&head->other_lines, '\n');
 	return !head->other_lines.failed;
@@ -103,13 +115,13 @@ int tank_head_parse(struct tank_bytes lines, struct tank_head *out, struct tank_
 	unsigned seen = 0;
 	bool is_valid = true;
 
-	out->pinned = INT64_MAX;
 	while (is_valid && lines.len)
 		is_valid = parse_line(tank_bytes_take(&lines, '\n'), out, &seen);
 	tank_make_printable(out->owner);
 	if (!is_valid || seen != HAS_ALL || !out->epochs.count || out->start > out->next ||
 	    out->epochs.items[out->epochs.count - 1].first > out->next ||
-	    out->expired_bytes > out->totals.bytes ||
+	    *out->epochs.items[out->epochs.count - 1].lender ||
+	    out->expired_bytes > out->totals.bytes || out->watermark > TANK_OFFSET_MAX ||
 	    TANK_MAX(TANK_MAX(out->next, out->serial),
 		     TANK_MAX(out->totals.bytes, out->totals.segments)) > TANK_OFFSET_MAX)
 		return tank_fail_as(err, TANK_DAMAGED, "damaged: its lines are not a head's");
@@ -119,15 +131,23 @@ int tank_head_parse(struct tank_bytes lines, struct tank_head *out, struct tank_
 void tank_head_add_lines(const struct tank_head *head, struct tank_buf *out)
 {
 	tank_buf_printf(out, "state %s\nowner %s\n", states[head->state], head->owner);
+	if (*head->owner_key.text)
+		tank_buf_printf(out, "owner-key %s\n", head->owner_key.text);
 	for (size_t i = 0; i < TANK_COUNT(numbers); i++) {
 		int64_t number;
 
 		memcpy(&number, (const char *)head + numbers[i].at, sizeof number);
 		tank_document_add_int(out, numbers[i].name, number);
 	}
-	for (size_t i = 0; i < head->epochs.count; i++)
-		tank_buf_printf(out, "epoch %" PRId64 " %" PRId64 "\n",
-				head->epochs.items[i].number, head->epochs.items[i].first);
+	for (size_t i = 0; i < head->epochs.count; i++) {
+		const struct tank_epoch *epoch = &head->epochs.items[i];
+
+		tank_buf_printf(out, "epoch %" PRId64 " %" PRId64 "%s%s\n", epoch->number,
+				epoch->first, *epoch->lender ? " " : "", epoch->lender);
+	}
+	for (size_t i = 0; i < head->pins.count; i++)
+		tank_buf_printf(out, "pin %" PRId64 " %" PRId64 " %s\n", head->pins.items[i].first,
+				head->pins.items[i].next, head->pins.items[i].branch);
 	tank_buf_add(out, head->other_lines.data, head->other_lines.len);
 }
 
@@ -138,7 +158,7 @@ int64_t tank_head_epoch(const struct tank_head *head)
 
 int tank_head_raise_epoch(struct tank_head *head, struct tank_err *err)
 {
-	struct tank_epoch raised = { tank_head_epoch(head) + 1, head->next };
+	struct tank_epoch raised = { tank_head_epoch(head) + 1, head->next, "" };
 	size_t kept = 0;
 
 	if (!tank_array_add(&head->epochs))
@@ -146,8 +166,9 @@ int tank_head_raise_epoch(struct tank_head *head, struct tank_err *err)
 	struct tank_epoch *epochs = head->epochs.items;
 	epochs[head->epochs.count - 1] = raised;
 	for (size_t i = 0; i + 1 < head->epochs.count; i++)
-		if (epochs[i + 1].first > TANK_MAX(epochs[i].first, head->start) &&
-		    epochs[i].first < head->next)
+		if (*epochs[i].lender ||
+		    (epochs[i + 1].first > TANK_MAX(epochs[i].first, head->start) &&
+		     epochs[i].first < head->next))
 			epochs[kept++] = epochs[i];
 	epochs[kept] = raised;
 	head->epochs.count = kept + 1;
@@ -162,12 +183,54 @@ int64_t tank_head_epoch_end(const struct tank_head *head, int64_t epoch)
 	return head->next;
 }
 
+struct tank_loan tank_head_stretch(const struct tank_head *head, int64_t offset)
+{
+	struct tank_loan stretch = { .next = INT64_MAX };
+
+	for (size_t i = 0; i < head->epochs.count; i++) {
+		const struct tank_epoch *epoch = &head->epochs.items[i];
+
+		if (i && strcmp(epoch->lender, stretch.branch) == 0)
+			continue;
+		if (i && epoch->first > offset) {
+			stretch.next = epoch->first;
+			break;
+		}
+		stretch.first = i ? epoch->first : 0;
+		memcpy(stretch.branch, epoch->lender, sizeof stretch.branch);
+	}
+	return stretch;
+}
+
+bool tank_head_counts_in(const struct tank_head *head, const struct tank_loan *stretch,
+			 struct tank_object *object)
+{
+	int64_t end = tank_head_epoch_end(head, object->epoch);
+
+	if (end == stretch->next && object->first < end)
+		object->last = TANK_MIN(object->last, end - 1);
+	for (const struct tank_epoch *epoch = head->epochs.items;
+	     epoch && epoch < head->epochs.items + head->epochs.count; epoch++)
+		if (epoch->number == object->epoch)
+			return strcmp(epoch->lender, stretch->branch) == 0 &&
+			       object->first >= epoch->first && object->last >= head->start &&
+			       object->last < end;
+	return false;
+}
+
 bool tank_head_counts(const struct tank_head *head, const struct tank_object *object)
 {
-	for (size_t i = 0; i < head->epochs.count; i++)
-		if (head->epochs.items[i].number == object->epoch)
-			return object->first >= head->epochs.items[i].first &&
-			       object->last >= head->start &&
-			       object->last < tank_head_epoch_end(head, object->epoch);
+	static const struct tank_loan own = { .next = -1 };
+	struct tank_object whole = *object;
+
+	return tank_head_counts_in(head, &own, &whole);
+}
+
+bool tank_head_pins(const struct tank_head *head, const struct tank_object *object)
+{
+	for (size_t i = 0; i < head->pins.count; i++)
+		if (object->first < head->pins.items[i].next &&
+		    object->last >= head->pins.items[i].first)
+			return true;
 	return false;
 }

@@ -2,6 +2,9 @@
  * A partition's head, its only commit point. It changes only by conditional writes, and is never
  * deleted: a stale writer could make it anew. An object of records counts when its last offset is
  * in [start, next) and its epoch is the one that the head gives for its first.
+ *
+ * A fork's head begins with its parent's epochs, each marked with the line that has its objects, so
+ * a reader needs no other head. Those lines' heads pin the offsets for it.
  */
 #ifndef TANK_REMOTE_HEAD_H
 #define TANK_REMOTE_HEAD_H
@@ -12,13 +15,20 @@
 
 enum tank_head_state {
 	TANK_HEAD_OPEN,
-	TANK_HEAD_SEALED, /* it can be read and expired, and takes no more records */
+	TANK_HEAD_SEALED, /* by a switch: only one who knows it as a branch may write it */
 	TANK_HEAD_REMOVED,
 };
 
 /* The offsets from `first` up to the next entry's were written in this epoch. */
 struct tank_epoch {
 	int64_t number, first;
+	char lender[TANK_BRANCH_SIZE]; /* the line that has the objects; empty for this one */
+};
+
+/* The offsets from `first` up to `next` that one line reads from the objects of another. */
+struct tank_loan {
+	int64_t first, next;
+	char branch[TANK_BRANCH_SIZE]; /* the other one of the two */
 };
 
 /* Totals of the log from its first object ever to some point. Each object carries its own. */
@@ -35,15 +45,17 @@ struct tank_head {
 	int64_t serial; /* rises with every write */
 	int64_t claim;	/* random; the owner is the directory whose window has the same */
 	char owner[TANK_OWNER_SIZE];
+	struct tank_hex owner_key; /* others sign it too, when they pin */
 	int64_t start, next;
 	TANK_ARRAY(struct tank_epoch) epochs; /* rising; the last is the owner's */
 	struct tank_totals totals;	      /* at `next` */
 	int64_t expired_bytes;		      /* the total at `start` */
 	/* Fingerprints of what the owner last stored, so that an idle sync need not look. */
 	int64_t positions, config;
-	int64_t pinned; /* the lowest offset that a branch needs, or INT64_MAX */
-	struct tank_buf
-		other_lines; /* pins, and lines of later releases: written back as they are */
+	/* In partition 0 of a topic with one order: every partition has committed all below it. */
+	int64_t watermark;
+	TANK_ARRAY(struct tank_loan) pins;
+	struct tank_buf other_lines; /* of later releases: written back as they are */
 
 	struct tank_hex signer;
 	struct tank_etag etag;
@@ -56,10 +68,18 @@ void tank_head_add_lines(const struct tank_head *head, struct tank_buf *out);
 
 /* The owner's; 0 for a head that is not there. */
 int64_t tank_head_epoch(const struct tank_head *head);
-/* Begins the next epoch at `next`, and forgets those that hold no offset of the log. */
+/* Begins the next epoch at `next`, and forgets those of its own that hold no offset. */
 int tank_head_raise_epoch(struct tank_head *head, struct tank_err *err);
 /* Where the offsets of this epoch, and of those before it, end. */
 int64_t tank_head_epoch_end(const struct tank_head *head, int64_t epoch);
+/* For an object of this line's own. */
 bool tank_head_counts(const struct tank_head *head, const struct tank_object *object);
+
+/* The run of offsets around this one whose objects one line has. The first begins at 0. */
+struct tank_loan tank_head_stretch(const struct tank_head *head, int64_t offset);
+/* For an object of that stretch's line. One that the fork falls in has its `last` lowered. */
+bool tank_head_counts_in(const struct tank_head *head, const struct tank_loan *stretch,
+			 struct tank_object *object);
+bool tank_head_pins(const struct tank_head *head, const struct tank_object *object);
 
 #endif

@@ -55,6 +55,33 @@ bool tank_object_parse(const char *name, struct tank_object *out)
 	return true;
 }
 
+struct tank_ref tank_ref_beside(const struct tank_ref *ref, const char *branch)
+{
+	struct tank_ref other = *ref;
+
+	snprintf(other.branch, sizeof other.branch, "%s", branch);
+	return other;
+}
+
+bool tank_ref_is_main(const struct tank_ref *ref)
+{
+	return strcmp(ref->branch, TANK_MAIN_BRANCH) == 0;
+}
+
+bool tank_ref_parse_branch(struct tank_bytes text, char out[TANK_BRANCH_SIZE])
+{
+	size_t prefix_len = strlen(TANK_BRANCH_PREFIX);
+	struct tank_err ignored;
+
+	if (!text.len || text.len >= TANK_BRANCH_SIZE || memchr(text.data, 0, text.len))
+		return false;
+	memcpy(out, text.data, text.len);
+	out[text.len] = 0;
+	return strcmp(out, TANK_MAIN_BRANCH) == 0 ||
+	       (strncmp(out, TANK_BRANCH_PREFIX, prefix_len) == 0 &&
+		tank_topic_check_name(out + prefix_len, false, &ignored) == 0);
+}
+
 TANK_PRINTF(2)
 static struct tank_object_path path_of(const struct tank_ref *ref, const char *format, ...)
 {
@@ -76,7 +103,7 @@ struct tank_object_path tank_path_in_topic(const struct tank_ref *ref, const cha
 
 struct tank_object_path tank_path_of_config(const struct tank_ref *ref)
 {
-	if (strcmp(ref->branch, TANK_MAIN_BRANCH) == 0)
+	if (tank_ref_is_main(ref))
 		return path_of(ref, "config");
 	return path_of(ref, "refs/origin/%s/config", ref->branch);
 }

@@ -6,15 +6,23 @@
 #include "remote/response.h"
 
 #define TANK_MAIN_BRANCH "main"
+#define TANK_BRANCH_PREFIX TANK_MAIN_BRANCH "+"
+#define TANK_BRANCH_SIZE 256
 #define TANK_TOPICS_PREFIX "t/"
 /* No object of records is larger, unless it is one batch. */
 #define TANK_OBJECT_BYTES (8 * TANK_MIB)
 
-/* One line of history: a topic, and "main" or "main+NAME". */
+/* One line of history: a topic, and "main" for the line that founded it or else "main+NAME". */
 struct tank_ref {
 	char topic[TANK_TOPIC_NAME_MAX + 1];
-	char branch[256];
+	char branch[TANK_BRANCH_SIZE];
 };
+
+/* Another line of the same topic. */
+struct tank_ref tank_ref_beside(const struct tank_ref *ref, const char *branch);
+bool tank_ref_is_main(const struct tank_ref *ref);
+/* False unless the text is "main" or "main+NAME". */
+bool tank_ref_parse_branch(struct tank_bytes text, char out[TANK_BRANCH_SIZE]);
 
 /* Returned by value, so that a call can stand among another's arguments. */
 struct tank_object_path {

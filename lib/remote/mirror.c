@@ -125,7 +125,8 @@ int tank_mirror_commit(struct tank_mirror *mirror, struct tank_err *err)
 	struct tank_head *head = &mirror->catalog.head;
 	struct tank_window *window = &mirror->window;
 
-	if (tank_replica_store_head(mirror->replica, mirror->part.number, head, err))
+	if (tank_replica_store_head(mirror->replica, &mirror->replica->link.ref,
+				    mirror->part.number, head, err))
 		return -1;
 	window->serial = head->serial;
 	window->start = head->start;

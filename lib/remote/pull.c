@@ -146,7 +146,7 @@ static int is_too_far_behind(struct tank_mirror *mirror, int64_t end, struct tan
 		return 0;
 	int found = tank_catalog_find(&mirror->catalog, end, &entry, err);
 	if (found > 0)
-		found = tank_catalog_facts(&mirror->catalog, &entry.object, &facts, err);
+		found = tank_catalog_facts(&mirror->catalog, &entry, &facts, err);
 	return found <= 0 ? found : head->totals.bytes - facts.totals.bytes > room - entry.size;
 }
 

@@ -73,7 +73,7 @@ static int collect(struct push *push, size_t turn, struct tank_err *err)
 	struct tank_head *head = &push->mirror->catalog.head;
 	bool was_started = upload->is_started;
 
-	tank_worker_wait(&push->mirror->replica->session->carriers[turn % UPLOADS].worker);
+	tank_worker_wait(&push->mirror->replica->session->couriers[turn % UPLOADS].worker);
 	upload->is_started = false;
 	if (!was_started || push->has_failed_upload)
 		return 0;
@@ -93,7 +93,7 @@ static int collect(struct push *push, size_t turn, struct tank_err *err)
 static int send_off(struct push *push, bool is_last, struct tank_err *err)
 {
 	struct tank_replica *replica = push->mirror->replica;
-	struct tank_carrier *carrier = &replica->session->carriers[push->turn % UPLOADS];
+	struct tank_courier *courier = &replica->session->couriers[push->turn % UPLOADS];
 	struct upload *upload = &push->uploads[push->turn % UPLOADS];
 
 	if (upload->batches.failed)
@@ -115,9 +115,9 @@ static int send_off(struct push *push, bool is_last, struct tank_err *err)
 	if (is_last) {
 		send_object(upload);
 	} else {
-		tank_worker_wait(&carrier->worker); /* it may have been reading ahead */
-		upload->bucket.http = &carrier->http;
-		tank_worker_give(&carrier->worker, send_object, upload);
+		tank_worker_wait(&courier->worker); /* it may have been reading ahead */
+		upload->bucket.http = &courier->http;
+		tank_worker_give(&courier->worker, send_object, upload);
 	}
 	if (collect(push, ++push->turn, err))
 		return -1;
@@ -262,8 +262,6 @@ int tank_push(struct tank_mirror *mirror, int64_t end, struct tank_err *err)
 
 	if (end <= first)
 		return 0;
-	if (head->state != TANK_HEAD_OPEN)
-		return tank_fail(err, 0, "%s: is sealed in the bucket", mirror->part.dir.path);
 	if (tank_sync_through(mirror->part.topic, mirror->part.number, end, &synced, err) ||
 	    secure_epoch(mirror, err))
 		return -1;

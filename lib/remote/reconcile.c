@@ -10,11 +10,14 @@
 #include "base/lock.h"
 #include "base/stop.h"
 #include "log/appender.h"
+#include "log/order.h"
 #include "remote/aside.h"
 #include "remote/attach.h"
+#include "remote/current.h"
 #include "remote/positions.h"
 #include "remote/pull.h"
 #include "remote/push.h"
+#include "remote/sequence.h"
 #include "remote/stored_config.h"
 
 /* How often a race for the head is run again. A busy owner can win many against a take-over. */
@@ -24,7 +27,10 @@
 struct job {
 	struct tank_roster *roster; /* NULL to leave groups and config alone */
 	bool takes_over;
-	bool has_set_aside;
+	bool holds_back; /* a take-over is not to let appends in yet */
+
+	bool has_set_aside, has_led, is_held_back;
+	int64_t watermark; /* the head's */
 };
 
 static int mend_tail(struct tank_mirror *mirror, struct tank_err *err)
@@ -85,12 +91,42 @@ static void step_down(struct tank_mirror *mirror)
 	window->is_owner = false;
 }
 
-static int lead(struct tank_mirror *mirror, const struct job *job, int64_t end,
-		struct tank_err *err)
+/*
+ * The topic's head is sealed: it was switched back to, or a switch away from it did not finish.
+ * Writing `branch` anew makes sure that such a switch never does.
+ */
+static int unseal(struct tank_mirror *mirror, struct tank_err *err)
+{
+	struct tank_replica *replica = mirror->replica;
+	const struct tank_ref *ref = &replica->link.ref;
+	struct tank_current current;
+
+	if (!tank_topic_is_current(&replica->topic))
+		return tank_topic_fail_stale(&replica->topic, err);
+	if (tank_replica_authorize(replica, err) ||
+	    tank_current_load(&replica->bucket, ref, &current, err))
+		return -1;
+	int rc = strcmp(current.branch, ref->branch) == 0 ?
+			 tank_current_swap(&replica->bucket, ref, &current, err) :
+			 0;
+	if (rc <= 0)
+		return rc ? -1 :
+			    tank_fail_as(
+				    err, TANK_BUSY,
+				    "%s: was switched on another machine; tank-sync %s follows",
+				    replica->topic.name, replica->topic.name);
+	mirror->catalog.head.state = TANK_HEAD_OPEN;
+	return tank_mirror_commit(mirror, err);
+}
+
+static int lead(struct tank_mirror *mirror, struct job *job, int64_t end, struct tank_err *err)
 {
 	struct tank_head *head = &mirror->catalog.head;
 	struct tank_replica *replica = mirror->replica;
 
+	if (head->state == TANK_HEAD_SEALED && !replica->is_branch && unseal(mirror, err))
+		return -1;
+	job->has_led = true;
 	mirror->window.committed = head->next;
 	if (tank_mirror_save(mirror, err) || tank_push(mirror, end, err))
 		return -1;
@@ -142,6 +178,8 @@ static int level(struct tank_mirror *mirror, struct job *job, struct tank_err *e
 	struct tank_tail tail;
 	int64_t agreed;
 
+	job->has_led = job->is_held_back = false;
+	job->watermark = head->watermark;
 	if (window->is_owner && !tank_mirror_is_claimed(mirror))
 		step_down(mirror);
 	if ((window->is_cutting && tank_aside_finish(mirror, &job->has_set_aside, err)) ||
@@ -156,6 +194,9 @@ static int level(struct tank_mirror *mirror, struct job *job, struct tank_err *e
 	if (follow(mirror, job, &tail, agreed, err))
 		return -1;
 	if (!tank_mirror_is_claimed(mirror) || !job->roster)
+		return 0;
+	job->is_held_back = job->holds_back;
+	if (job->holds_back)
 		return 0;
 	/* Our take-over is in the head, and all that was committed before it is here. */
 	window->is_owner = true;
@@ -180,9 +221,6 @@ static int seize(struct tank_mirror *mirror, struct tank_err *err)
 			return -1;
 		if (tank_mirror_is_claimed(mirror))
 			return 0;
-		if (head->state != TANK_HEAD_OPEN)
-			return tank_fail(err, 0, "%s: is sealed in the bucket",
-					 mirror->part.dir.path);
 		if (tank_replica_claim_head(replica, replica->claim, head, err))
 			return -1;
 		if (tank_mirror_commit(mirror, err) == 0)
@@ -214,16 +252,41 @@ static int sync_partition(struct tank_replica *replica, int number, struct job *
 		rc = attempt(replica, number, job, err);
 	if (rc || !job->has_set_aside || job->takes_over)
 		return rc;
-	return tank_fail(err, 0, "%s/%d: not all of its records reached the bucket",
-			 replica->topic.name, number);
+	tank_fail(err, 0, "%s/%d: not all of its records reached the bucket", replica->topic.name,
+		  number);
+	err->code = TANK_SET_ASIDE;
+	return -1;
 }
 
-static int sync_partitions(struct tank_replica *replica, const struct tank_sync_options *options,
-			   struct tank_roster *roster, struct tank_err *err)
+static bool is_ordered(const struct tank_replica *replica)
 {
+	return replica->config.values[TANK_OFFSET_SCOPE] == TANK_SCOPE_TOPIC;
+}
+
+/* Before the growth: a new partition may hold records below it. */
+static int find_watermark(struct tank_replica *replica, int64_t *out, struct tank_err *err)
+{
+	int rc = tank_order_find_watermark(&replica->topic, out, err);
+
+	tank_topic_notice_growth(&replica->topic);
+	return rc;
+}
+
+/* One pass over the partitions, and how many of them came out how. */
+struct round {
+	struct job model;
+	int level, led, held_back;
+	int64_t watermark; /* of partition 0, so from before the others were pulled */
+};
+
+static int sync_partitions(struct tank_replica *replica, const struct tank_sync_options *options,
+			   struct round *round, struct tank_err *err)
+{
+	int64_t counted = replica->link.partitions;
+
 	/* Partition 0 comes first, and may bring news of more. */
 	for (int number = 0; number < replica->topic.partitions; number++) {
-		struct job job = { roster, .takes_over = options->takes_over };
+		struct job job = round->model;
 
 		if (!tank_partition_set_has(options->partitions, number))
 			continue;
@@ -231,31 +294,92 @@ static int sync_partitions(struct tank_replica *replica, const struct tank_sync_
 			return tank_fail(err, EINTR, "%s", replica->topic.name);
 		if (number >= replica->link.partitions && tank_replica_extend(replica, err))
 			return -1;
-		if (sync_partition(replica, number, &job, err) == 0)
-			continue;
-		if (err->code == TANK_STORE_AWAY || err->code == EINTR)
+		int rc = sync_partition(replica, number, &job, err);
+		if (rc && (err->code == TANK_STORE_AWAY || err->code == EINTR))
 			return -1;
-		options->on_failure(options->context, err);
+		if (rc)
+			options->on_failure(options->context, err);
+		if (rc && err->code != TANK_SET_ASIDE)
+			continue;
+		round->level++;
+		round->led += job.has_led;
+		round->held_back += job.is_held_back;
+		round->watermark = number ? round->watermark : job.watermark;
 	}
-	return tank_partition_set_check(options->partitions, &replica->topic, err);
+	if (tank_partition_set_check(options->partitions, &replica->topic, err))
+		return -1;
+	if (replica->link.partitions <= counted)
+		return 0;
+	/* Only the head of partition 0 tells the others that the config counts more. */
+	struct job job = { round->model.roster, .holds_back = round->model.holds_back };
+	return sync_partition(replica, 0, &job, err);
+}
+
+static int sync_in_order(struct tank_replica *replica, const struct tank_sync_options *options,
+			 struct round *round, struct tank_err *err)
+{
+	const int *count = &replica->topic.partitions;
+	int64_t watermark;
+
+	if (options->partitions->is_some)
+		return tank_fail_as(err, TANK_USAGE,
+				    "%s: has one order (offset.scope=topic), so its partitions are "
+				    "synced and owned together; leave out --partitions",
+				    replica->topic.name);
+	round->model.holds_back = true;
+	if (find_watermark(replica, &watermark, err) ||
+	    sync_partitions(replica, options, round, err))
+		return -1;
+	if (round->held_back && round->held_back + round->led == *count) {
+		if (tank_sequence_assume(replica, &watermark, err))
+			return -1;
+		*round = (struct round){ .model.roster = round->model.roster };
+		if (sync_partitions(replica, options, round, err))
+			return -1;
+	}
+	if (round->led == *count)
+		return tank_sequence_publish(replica, watermark, err);
+	return round->level == *count ? tank_sequence_note(replica, round->watermark, err) : 0;
 }
 
 int tank_sync_topic(struct tank_replica *replica, const struct tank_sync_options *options,
 		    struct tank_err *err)
 {
 	struct tank_roster roster = { 0 };
+	struct round round = { .model = { &roster, .takes_over = options->takes_over } };
 
+	/* A directory that has just adopted the topic does not yet know whether it has one order.
+	 */
 	if (tank_replica_refresh(replica, err) ||
+	    (!replica->link.config && tank_stored_config_pull(replica, err)) ||
 	    (options->takes_over &&
 	     (tank_replica_authorize(replica, err) || tank_replica_probe(replica, err))))
 		return -1;
-	int64_t counted = replica->link.partitions;
-	int rc = sync_partitions(replica, options, &roster, err);
-	/* Only the head of partition 0 tells the others that the config counts more. */
-	if (rc == 0 && replica->link.partitions > counted)
-		rc = sync_partition(replica, 0, &(struct job){ .roster = &roster }, err);
+	int rc = (is_ordered(replica) ? sync_in_order : sync_partitions)(replica, options, &round,
+									 err);
 	tank_roster_free(&roster);
 	return rc;
+}
+
+/* Of records that were set aside, only if nothing else fails. */
+static void keep_first(void *context, const struct tank_err *err)
+{
+	struct tank_err *first = context;
+
+	if (first->status == TANK_OK || first->code == TANK_SET_ASIDE)
+		*first = *err;
+}
+
+int tank_sync_whole(struct tank_replica *replica, tank_syncer_of_lines *sync, struct tank_err *err)
+{
+	static const struct tank_partition_set all;
+	struct tank_err first = { .status = TANK_OK };
+	struct tank_sync_options options = { &all, .on_failure = keep_first, .context = &first };
+
+	if (sync(replica, &options, err))
+		return -1;
+	*err = first;
+	return first.status == TANK_OK ? 0 : -1;
 }
 
 /* Returns 1 when a push that we would have waited for has done our work, 0 when not, or -1. */
@@ -270,7 +394,7 @@ static int is_committed(struct tank_replica *replica, int number, int64_t end, s
 	return rc ? -1 : window.committed >= end;
 }
 
-int tank_sync_records(struct tank_replica *replica, int number, int64_t end, struct tank_err *err)
+static int sync_records(struct tank_replica *replica, int number, int64_t end, struct tank_err *err)
 {
 	struct job job = { 0 };
 
@@ -281,6 +405,31 @@ int tank_sync_records(struct tank_replica *replica, int number, int64_t end, str
 		return sync_partition(replica, number, &job, err);
 	tank_replica_unlock_partition(replica, number);
 	return done < 0 ? -1 : 0;
+}
+
+static int sync_to_end(struct tank_replica *replica, int number, struct tank_err *err)
+{
+	struct tank_partition part = tank_partition_of(&replica->topic, number);
+	struct tank_tail tail;
+	int rc = tank_tail_find(&part, &tail, err);
+
+	tank_partition_close(&part);
+	return rc ? -1 : sync_records(replica, number, tail.end, err);
+}
+
+int tank_sync_records(struct tank_replica *replica, int number, int64_t end, struct tank_err *err)
+{
+	int64_t watermark;
+
+	if (!is_ordered(replica))
+		return sync_records(replica, number, end, err);
+	/* A clone shows a record only once all that come before it are in the bucket too. */
+	if (find_watermark(replica, &watermark, err))
+		return -1;
+	for (int other = 0; other < replica->topic.partitions; other++)
+		if (sync_to_end(replica, other, err))
+			return -1;
+	return tank_sequence_publish(replica, watermark, err);
 }
 
 static int survey_mirror(struct tank_replica *replica, int number, const struct tank_tail *tail,

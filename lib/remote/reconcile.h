@@ -2,6 +2,8 @@
 #ifndef TANK_REMOTE_RECONCILE_H
 #define TANK_REMOTE_RECONCILE_H
 
+#include <errno.h>
+
 #include "log/selection.h"
 #include "remote/mirror.h"
 
@@ -13,10 +15,17 @@ struct tank_sync_options {
 	void *context;
 };
 
-/* The replica is attached. A failure here concerns the whole topic. */
+/* err->code for a partition that is level, but only by setting records aside. */
+#define TANK_SET_ASIDE EROFS
+
+/* One line, whichever is current. The replica is attached. A failure here concerns all of it. */
 int tank_sync_topic(struct tank_replica *replica, const struct tank_sync_options *options,
 		    struct tank_err *err);
-/* One partition's records and no more, as quickly as can be: a writer is waiting. */
+/* Runs such a sync on all partitions, and fails as the first of them does. */
+typedef int tank_syncer_of_lines(struct tank_replica *replica,
+				 const struct tank_sync_options *options, struct tank_err *err);
+int tank_sync_whole(struct tank_replica *replica, tank_syncer_of_lines *sync, struct tank_err *err);
+/* One partition's records, or in one order all records, and no more: a writer is waiting. */
 int tank_sync_records(struct tank_replica *replica, int number, int64_t end, struct tank_err *err);
 
 /* What a sync would find. */

@@ -10,12 +10,12 @@
 #include "base/lock.h"
 #include "base/state.h"
 #include "base/unicode.h"
+#include "remote/current.h"
 
-#define LINK_FILE ".remote"
 #define LOCK_FILE ".remote.lock"
 #define LINK_LOCK TANK_PARTITIONS_MAX
 
-static const struct tank_state_kind kind = { "TKRT", 1 };
+static const struct tank_state_kind kind = { "TKRT", 2 };
 
 static bool take_text(struct tank_fields *fields, char *out, size_t size)
 {
@@ -28,6 +28,7 @@ static bool decode_link(struct tank_fields *fields, struct tank_link *link)
 	struct tank_err ignored;
 
 	link->log = tank_fields_take(fields);
+	link->family = tank_fields_take(fields);
 	link->is_founding = tank_fields_take(fields);
 	link->partitions = tank_fields_take(fields);
 	link->config = tank_fields_take(fields);
@@ -35,7 +36,8 @@ static bool decode_link(struct tank_fields *fields, struct tank_link *link)
 	if (!take_text(fields, url, sizeof url) ||
 	    tank_location_parse(url, &link->location, &ignored) ||
 	    !take_text(fields, link->ref.topic, sizeof link->ref.topic) ||
-	    !take_text(fields, link->ref.branch, sizeof link->ref.branch))
+	    !take_text(fields, link->ref.branch, sizeof link->ref.branch) ||
+	    !take_text(fields, link->current, sizeof link->current))
 		return false;
 	for (link->keys.count = 0; tank_fields_remain(fields);) {
 		struct tank_pin *pin = tank_array_add(&link->keys);
@@ -48,18 +50,34 @@ static bool decode_link(struct tank_fields *fields, struct tank_link *link)
 	return !fields->overrun && link->keys.count;
 }
 
-static int load_link(struct tank_replica *replica, struct tank_err *err)
+int tank_link_load(const struct tank_dir *dir, const char *name, struct tank_link *out,
+		   struct tank_err *err)
 {
-	const struct tank_dir *dir = &replica->topic.dir;
 	struct tank_buf buf = { 0 };
 	struct tank_fields fields;
-	int rc = tank_state_load(dir, LINK_FILE, &kind, &buf, &fields, err);
+	int rc = tank_state_load(dir, name, &kind, &buf, &fields, err);
 
-	if (rc > 0 && !decode_link(&fields, &replica->link))
-		rc = tank_state_fail_damaged(dir, LINK_FILE, err);
+	if (rc > 0 && !decode_link(&fields, out))
+		rc = tank_state_fail_damaged(dir, name, err);
 	tank_buf_free(&buf);
+	return rc;
+}
+
+static int load_link(struct tank_replica *replica, struct tank_err *err)
+{
+	int rc = tank_link_load(&replica->topic.dir, TANK_LINK_FILE, &replica->link, err);
+
 	replica->bucket.location = replica->link.location;
 	return rc < 0 ? -1 : 0;
+}
+
+int tank_replica_borrow(struct tank_replica *replica, struct tank_err *err)
+{
+	int rc = tank_link_load(&replica->topic.dir, TANK_LOAN_FILE, &replica->link, err);
+
+	replica->bucket.location = replica->link.location;
+	replica->is_read_only = true;
+	return rc;
 }
 
 int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err)
@@ -71,6 +89,7 @@ int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err)
 		return 0;
 	tank_state_begin(&buf, &kind);
 	tank_state_add(&buf, link->log);
+	tank_state_add(&buf, link->family);
 	tank_state_add(&buf, link->is_founding);
 	tank_state_add(&buf, link->partitions);
 	tank_state_add(&buf, link->config);
@@ -78,12 +97,13 @@ int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err)
 	tank_state_add_bytes(&buf, tank_bytes_of(link->location.url));
 	tank_state_add_bytes(&buf, tank_bytes_of(link->ref.topic));
 	tank_state_add_bytes(&buf, tank_bytes_of(link->ref.branch));
+	tank_state_add_bytes(&buf, tank_bytes_of(link->current));
 	for (size_t i = 0; i < link->keys.count; i++) {
 		tank_state_add_bytes(&buf, tank_bytes_of(link->keys.items[i].key.text));
 		tank_state_add_bytes(&buf, tank_bytes_of(link->keys.items[i].allowed_by.text));
 		tank_state_add(&buf, link->keys.items[i].is_revoked);
 	}
-	int rc = tank_state_save(&replica->topic.dir, LINK_FILE, &buf, err);
+	int rc = tank_state_save(&replica->topic.dir, TANK_LINK_FILE, &buf, err);
 	tank_buf_free(&buf);
 	return rc;
 }
@@ -96,6 +116,7 @@ int tank_replica_open(struct tank_replica *replica, struct tank_session *session
 		.bucket.http = &session->http,
 		.claim = tank_random() | 1,
 		.lock_fd = -1,
+		.is_branch = strchr(name, '+'),
 	};
 	return tank_topic_open(root, name, &replica->topic, err) ? -1 : load_link(replica, err);
 }
@@ -157,31 +178,18 @@ static int collect_key(void *context, const struct tank_listed *entry, struct ta
 	return tank_names_add(&listing->paths, entry->key, err);
 }
 
-static int check_branch(const struct tank_replica *replica, struct tank_err *err)
-{
-	const struct tank_ref *ref = &replica->link.ref;
-	struct tank_object_path path = tank_path_of_branch(ref);
-	struct tank_bytes name;
-	struct tank_etag etag;
-	int found = tank_bucket_get(&replica->bucket, path.text, &name, &etag, err);
-
-	if (found <= 0 || tank_bytes_equal(tank_text_trim(name), tank_bytes_of(ref->branch)))
-		return found < 0 ? -1 : 0;
-	tank_fail(err, 0, "the current branch is not %s, which this directory follows",
-		  ref->branch);
-	return tank_bucket_fail_in(&replica->bucket, path.text, err);
-}
-
 static int learn(struct tank_replica *replica, const struct key_listing *found, int64_t fingerprint,
 		 struct tank_err *err)
 {
 	struct tank_key_source source = tank_replica_keys(replica);
+	struct tank_current current;
 
 	if (tank_replica_lock_link(replica, err))
 		return -1;
 	int rc = tank_keyring_learn(&replica->link.keys, &source, &found->paths, err) ||
-		 check_branch(replica, err);
+		 tank_current_load(&replica->bucket, &replica->link.ref, &current, err);
 	if (rc == 0) {
+		memcpy(replica->link.current, current.branch, sizeof current.branch);
 		replica->link.listing = fingerprint;
 		rc = tank_replica_save_link(replica, err);
 	}
@@ -230,8 +238,8 @@ static int check_log(const struct tank_replica *replica, int64_t log, const char
 	return tank_bucket_fail_in(&replica->bucket, path, err);
 }
 
-static int check_signer(struct tank_replica *replica, const struct tank_hex *signer,
-			const char *path, struct tank_err *err)
+int tank_replica_check_signer(struct tank_replica *replica, const struct tank_hex *signer,
+			      const char *path, struct tank_err *err)
 {
 	const struct tank_keyring *keys = &replica->link.keys;
 
@@ -249,7 +257,7 @@ int tank_replica_verify(struct tank_replica *replica, const struct tank_document
 {
 	if (check_log(replica, document->log, path, err))
 		return -1;
-	return check_signer(replica, &document->signer, path, err);
+	return tank_replica_check_signer(replica, &document->signer, path, err);
 }
 
 int tank_replica_authorize(struct tank_replica *replica, struct tank_err *err)
@@ -312,10 +320,10 @@ int tank_replica_swap(struct tank_replica *replica, const char *path, struct tan
 	return tank_bucket_fail_in(&replica->bucket, path, err);
 }
 
-int tank_replica_peek_head(struct tank_replica *replica, int number, struct tank_head *out,
-			   struct tank_err *err)
+int tank_replica_peek_head(struct tank_replica *replica, const struct tank_ref *ref, int number,
+			   struct tank_head *out, struct tank_err *err)
 {
-	struct tank_object_path path = tank_path_of_head(&replica->link.ref, number);
+	struct tank_object_path path = tank_path_of_head(ref, number);
 	struct tank_document document;
 	struct tank_bytes text;
 
@@ -337,24 +345,24 @@ int tank_replica_load_head(struct tank_replica *replica, int number, struct tank
 			   struct tank_err *err)
 {
 	struct tank_object_path path = tank_path_of_head(&replica->link.ref, number);
-	int found = tank_replica_peek_head(replica, number, out, err);
+	int found = tank_replica_peek_head(replica, &replica->link.ref, number, out, err);
 
 	if (found <= 0 || (check_log(replica, out->log, path.text, err) == 0 &&
 			   (replica->trusts_any_head ||
-			    check_signer(replica, &out->signer, path.text, err) == 0)))
+			    tank_replica_check_signer(replica, &out->signer, path.text, err) == 0)))
 		return found;
 	tank_head_free(out);
 	return -1;
 }
 
-int tank_replica_store_head(struct tank_replica *replica, int number, struct tank_head *head,
-			    struct tank_err *err)
+int tank_replica_store_head(struct tank_replica *replica, const struct tank_ref *ref, int number,
+			    struct tank_head *head, struct tank_err *err)
 {
-	struct tank_object_path path = tank_path_of_head(&replica->link.ref, number);
+	struct tank_object_path path = tank_path_of_head(ref, number);
 	struct tank_buf document = { 0 };
 
 	head->serial++;
-	tank_document_begin(&document, "head", path.text, replica->link.log);
+	tank_document_begin(&document, "head", path.text, head->log);
 	tank_head_add_lines(head, &document);
 	int rc = tank_replica_swap(replica, path.text, &document, &head->etag, err);
 	tank_buf_free(&document);
@@ -371,6 +379,9 @@ int tank_replica_claim_head(const struct tank_replica *replica, int64_t claim,
 	snprintf(head->owner, sizeof head->owner, "%s:%.180s", host,
 		 realpath(path, root) ? root : path);
 	tank_make_printable(head->owner);
+	if (tank_identity_load(&replica->session->identity, err))
+		return -1;
+	head->owner_key = replica->session->identity.key;
 	head->claim = claim;
 	return tank_head_raise_epoch(head, err);
 }

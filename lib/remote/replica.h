@@ -1,7 +1,7 @@
 /*
  * A local topic and its line of history in a bucket.
  *
- * The topic's .remote file ties the two: a sealed block (base/state.h), "TKRT" version 1, with the
+ * The topic's .remote file ties the two: a sealed block (base/state.h), "TKRT" version 2, with the
  * fields of tank_link in their order. Byte N of its .remote.lock is held while partition N is
  * synced, and a byte past them all while the link changes. They are taken in that order.
  */
@@ -14,13 +14,15 @@
 
 /* Zeroed is a topic that has not met a bucket. */
 struct tank_link {
-	int64_t log;
+	int64_t log;	     /* the line's number */
+	int64_t family;	     /* that of the topic's first line, which the keys are for */
 	int64_t is_founding; /* this directory began the topic in the bucket, and is not done */
 	int64_t partitions;  /* that the bucket's config counts */
 	int64_t config;	     /* fingerprints of that config, and of the listing of keys */
 	int64_t listing;
 	struct tank_location location;
 	struct tank_ref ref;
+	char current[TANK_BRANCH_SIZE]; /* the line that is the topic, as of that listing */
 	struct tank_keyring keys;
 };
 
@@ -35,6 +37,7 @@ struct tank_replica {
 	int lock_fd, link_locks;
 
 	/* The caller may set these. */
+	bool is_branch;	      /* it does not take itself for the topic; at first by its name */
 	bool is_read_only;    /* nothing is locked or saved */
 	bool trusts_any_head; /* to replace one that an untrusted key signed */
 
@@ -46,6 +49,11 @@ struct tank_replica {
 int tank_replica_open(struct tank_replica *replica, struct tank_session *session,
 		      const struct tank_dir *root, const char *name, struct tank_err *err);
 void tank_replica_close(struct tank_replica *replica);
+/* Reads a link file of any directory. Returns 1, 0 when there is none, or -1. Free its keys. */
+int tank_link_load(const struct tank_dir *dir, const char *name, struct tank_link *out,
+		   struct tank_err *err);
+/* Makes it stand, read-only, for the line that it was forked from. Returns as above. */
+int tank_replica_borrow(struct tank_replica *replica, struct tank_err *err);
 
 int tank_replica_lock_partition(struct tank_replica *replica, int number, struct tank_err *err);
 void tank_replica_unlock_partition(struct tank_replica *replica, int number);
@@ -56,11 +64,15 @@ int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err);
 
 static inline struct tank_key_source tank_replica_keys(const struct tank_replica *replica)
 {
-	return (struct tank_key_source){ &replica->bucket, &replica->link.ref, replica->link.log };
+	return (struct tank_key_source){ &replica->bucket, &replica->link.ref,
+					 replica->link.family };
 }
 
-/* Learns of new and revoked keys, and checks the current branch. One request if nothing is new. */
+/* Learns of new and revoked keys, and of a switch. One request if nothing is new. */
 int tank_replica_refresh(struct tank_replica *replica, struct tank_err *err);
+/* Refuses a key that is not trusted, as the signer of that object. */
+int tank_replica_check_signer(struct tank_replica *replica, const struct tank_hex *signer,
+			      const char *path, struct tank_err *err);
 /* Refuses a document of another log, or one that no trusted key signed. */
 int tank_replica_verify(struct tank_replica *replica, const struct tank_document *document,
 			const char *path, struct tank_err *err);
@@ -75,13 +87,13 @@ int tank_replica_swap(struct tank_replica *replica, const char *path, struct tan
 		      struct tank_etag *etag, struct tank_err *err);
 
 /* These replace *out, and return 1, 0 when there is no head, or -1. The first trusts anyone. */
-int tank_replica_peek_head(struct tank_replica *replica, int number, struct tank_head *out,
-			   struct tank_err *err);
+int tank_replica_peek_head(struct tank_replica *replica, const struct tank_ref *ref, int number,
+			   struct tank_head *out, struct tank_err *err);
 int tank_replica_load_head(struct tank_replica *replica, int number, struct tank_head *out,
 			   struct tank_err *err);
 /* Raises the serial and swaps the head in. */
-int tank_replica_store_head(struct tank_replica *replica, int number, struct tank_head *head,
-			    struct tank_err *err);
+int tank_replica_store_head(struct tank_replica *replica, const struct tank_ref *ref, int number,
+			    struct tank_head *head, struct tank_err *err);
 /* Makes it this directory's, in a new epoch. It is not stored yet. */
 int tank_replica_claim_head(const struct tank_replica *replica, int64_t claim,
 			    struct tank_head *head, struct tank_err *err);

@@ -8,23 +8,23 @@
 #include "remote/identity.h"
 #include "remote/keyspace.h"
 
-#define TANK_CARRIERS 8
+#define TANK_COURIERS 8
 
 /* A thread with a connection of its own, for one transfer at a time. */
-struct tank_carrier {
+struct tank_courier {
 	struct tank_worker worker;
 	struct tank_http http;
 };
 
 /* A downloaded object, in a file with no name. */
 struct tank_spool {
-	struct tank_carrier *carrier; /* NULL for one of those on disk */
+	struct tank_courier *courier; /* NULL for one of those on disk */
 	const void *catalog;	      /* whose object it holds; NULL for none */
 	struct tank_object object;
 	struct tank_place at; /* where reading stands */
 	int64_t used_at;
 
-	/* The carrier's, while it works. */
+	/* The courier's, while it works. */
 	struct tank_bucket bucket;
 	struct tank_object_path path;
 	struct tank_sink file;
@@ -35,7 +35,7 @@ struct tank_spool {
 struct tank_session {
 	struct tank_http http;
 	struct tank_identity identity; /* loaded when something is to be signed */
-	struct tank_carrier carriers[TANK_CARRIERS];
+	struct tank_courier couriers[TANK_COURIERS];
 	TANK_ARRAY(struct tank_spool *) spools;
 	size_t catalogs; /* how many have fetched and are still open */
 	/* Told how far a long transfer is, in offsets. May be NULL. */

@@ -3,9 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "log/admin.h"
+#include "log/config_spell.h"
+#include "log/history.h"
+#include "log/line.h"
+#include "remote/current.h"
+#include "text/base64.h"
 
 #define WHOLE_TOPIC (-1)
+#define DESCENT_MAX (16 * TANK_MIB)
 
 void tank_stored_config_free(struct tank_stored_config *settings)
 {
@@ -23,18 +30,24 @@ static int parse(struct tank_stored_config *settings, const char *path, struct t
 	if (!tank_public_key_parse(tank_lines_find(*lines, "founder"), &settings->founder) ||
 	    !tank_response_int(tank_lines_find(*lines, "partitions"), &settings->partitions) ||
 	    settings->partitions < 0 || settings->partitions > TANK_PARTITIONS_MAX ||
-	    settings->document.log <= 0)
+	    settings->document.log <= 0 ||
+	    !tank_response_int(tank_lines_find(*lines, "family"), &settings->family) ||
+	    !tank_response_int(tank_lines_find(*lines, "history"), &settings->history) ||
+	    !tank_bytes_copy(tank_lines_find(*lines, "name"), settings->name,
+			     sizeof settings->name) ||
+	    tank_topic_check_name(settings->name, false, err))
 		return tank_fail_as(err, TANK_DAMAGED, "damaged: its lines are not a config's");
 	return 0;
 }
 
-int tank_stored_config_peek(struct tank_replica *replica, struct tank_stored_config *out,
-			    struct tank_err *err)
+int tank_stored_config_peek(struct tank_replica *replica, const struct tank_ref *ref,
+			    struct tank_stored_config *out, struct tank_err *err)
 {
-	struct tank_object_path path = tank_path_of_config(&replica->link.ref);
+	struct tank_object_path path = tank_path_of_config(ref);
 	struct tank_bytes text;
 
 	tank_stored_config_free(out);
+	out->path = path;
 	int found = tank_bucket_get(&replica->bucket, path.text, &text, &out->etag, err);
 	if (found <= 0)
 		return found;
@@ -46,7 +59,7 @@ int tank_stored_config_peek(struct tank_replica *replica, struct tank_stored_con
 static int load(struct tank_replica *replica, struct tank_stored_config *out, struct tank_err *err)
 {
 	struct tank_object_path path = tank_path_of_config(&replica->link.ref);
-	int found = tank_stored_config_peek(replica, out, err);
+	int found = tank_stored_config_peek(replica, &replica->link.ref, out, err);
 
 	if (found < 0 || (found && tank_replica_verify(replica, &out->document, path.text, err)))
 		return -1;
@@ -79,6 +92,41 @@ static int read_scope(const struct tank_topic *topic, int partition, struct tank
 	return rc;
 }
 
+static void add_identity(struct tank_buf *out, const struct tank_link *link, const char *name,
+			 int64_t history, int partitions)
+{
+	tank_buf_printf(out, "founder %s\nname %s\n", link->keys.items[0].key.text, name);
+	tank_document_add_int(out, "family", link->family);
+	tank_document_add_int(out, "history", history);
+	tank_document_add_int(out, "partitions", partitions);
+}
+
+/* With these a clone knows how the lines stand to each other, as the machine that made them does.
+ */
+static int add_descent(const struct tank_replica *replica, int partitions, struct tank_buf *out,
+		       struct tank_err *err)
+{
+	const struct tank_topic *topic = &replica->topic;
+	struct tank_buf file = { 0 };
+	struct tank_line line;
+	int rc = tank_line_load(topic, &line, err) ||
+		 tank_history_ensure(topic, &line.history, err) ||
+		 (tank_dir_has(&topic->dir, TANK_LINE_FILE) &&
+		  tank_file_read(&topic->dir, TANK_LINE_FILE, DESCENT_MAX, &file, err));
+
+	add_identity(out, &replica->link, line.name, line.history, partitions);
+	if (line.ancestors.count)
+		tank_buf_printf(out, "parent %s\n", line.parent);
+	if (file.len) {
+		tank_buf_add_text(out, "descent ");
+		tank_base64_encode(out, tank_buf_bytes(&file));
+		tank_buf_add_byte(out, '\n');
+	}
+	tank_line_free(&line);
+	tank_buf_free(&file);
+	return rc ? -1 : 0;
+}
+
 static int add_lines(const struct tank_replica *replica, int partitions, struct tank_buf *out,
 		     struct tank_err *err)
 {
@@ -86,9 +134,9 @@ static int add_lines(const struct tank_replica *replica, int partitions, struct 
 	struct tank_config config;
 	char scope[24];
 
-	tank_buf_printf(out, "founder %s\n", replica->link.keys.items[0].key.text);
-	tank_document_add_int(out, "partitions", partitions);
-	for (int partition = WHOLE_TOPIC; partitions && partition < partitions; partition++) {
+	if (add_descent(replica, partitions, out, err))
+		return -1;
+	for (int partition = WHOLE_TOPIC; partition < partitions; partition++) {
 		if (read_scope(&replica->topic, partition, &config, &spellings, err))
 			return -1;
 		name_scope(partition, scope);
@@ -100,15 +148,14 @@ static int add_lines(const struct tank_replica *replica, int partitions, struct 
 	return out->failed ? tank_fail_memory(err) : 0;
 }
 
-static int store_lines(struct tank_replica *replica, struct tank_bytes lines,
-		       struct tank_etag *etag, struct tank_err *err)
+static int store_lines(struct tank_replica *replica, const char *path, int64_t log,
+		       struct tank_bytes lines, struct tank_etag *etag, struct tank_err *err)
 {
-	struct tank_object_path path = tank_path_of_config(&replica->link.ref);
 	struct tank_buf document = { 0 };
 
-	tank_document_begin(&document, "config", path.text, replica->link.log);
+	tank_document_begin(&document, "config", path, log);
 	tank_buf_add(&document, lines.data, lines.len);
-	int rc = tank_replica_swap(replica, path.text, &document, etag, err);
+	int rc = tank_replica_swap(replica, path, &document, etag, err);
 	tank_buf_free(&document);
 	return rc;
 }
@@ -118,7 +165,8 @@ int tank_stored_config_store(struct tank_replica *replica, int partitions, struc
 {
 	struct tank_buf lines = { 0 };
 	int rc = add_lines(replica, partitions, &lines, err) ||
-		 store_lines(replica, tank_buf_bytes(&lines), etag, err);
+		 store_lines(replica, tank_path_of_config(&replica->link.ref).text,
+			     replica->link.log, tank_buf_bytes(&lines), etag, err);
 
 	if (rc == 0) {
 		replica->link.config = tank_fingerprint(tank_buf_bytes(&lines));
@@ -200,17 +248,52 @@ static int collect_changes(const struct tank_replica *replica, struct tank_bytes
 	return 0;
 }
 
+static int take_descent(const struct tank_topic *topic, const struct tank_stored_config *stored,
+			struct tank_err *err)
+{
+	struct tank_bytes text = tank_lines_find(stored->document.lines, "descent");
+	struct tank_buf file = { 0 };
+	int rc = tank_history_adopt(topic, stored->history, err);
+
+	if (rc == 0 && text.len)
+		rc = tank_base64_decode(&file, text) && !file.failed ?
+			     tank_file_replace(&topic->dir, TANK_LINE_FILE, tank_buf_bytes(&file),
+					       err) :
+			     tank_fail_as(err, TANK_DAMAGED,
+					  "%s: damaged: its descent is not base64",
+					  stored->path.text);
+	tank_buf_free(&file);
+	return rc;
+}
+
+/* The first pull is into an empty topic, so it may also choose offset.scope. */
+static int configure(const struct tank_replica *replica, int partition,
+		     const struct tank_config_changes *changes, struct tank_err *err)
+{
+	const struct tank_topic *topic = &replica->topic;
+
+	if (replica->link.config || partition != WHOLE_TOPIC)
+		return tank_topic_configure(topic, partition, changes, err);
+	if (tank_lock_dir(&topic->dir, err))
+		return -1;
+	int rc = tank_config_change_for(&topic->dir, NULL, tank_topic_format(topic, partition),
+					changes, err);
+	tank_unlock_dir(&topic->dir);
+	return rc;
+}
+
 static int apply(struct tank_replica *replica, const struct tank_stored_config *stored,
 		 struct tank_err *err)
 {
 	struct tank_config_changes changes = { 0 };
-	int rc = grow_to(replica, stored->partitions, err);
+	int rc = take_descent(&replica->topic, stored, err) ||
+		 grow_to(replica, stored->partitions, err);
 
 	for (int partition = WHOLE_TOPIC; rc == 0 && partition < stored->partitions; partition++) {
 		changes.count = 0;
 		rc = collect_changes(replica, stored->document.lines, partition, &changes, err);
 		if (rc == 0 && changes.count)
-			rc = tank_topic_configure(&replica->topic, partition, &changes, err);
+			rc = configure(replica, partition, &changes, err);
 	}
 	free(changes.items);
 	if (rc ||
@@ -235,14 +318,41 @@ int tank_stored_config_pull(struct tank_replica *replica, struct tank_err *err)
 	return rc;
 }
 
-int tank_stored_config_sign_over(struct tank_replica *replica, const struct tank_hex *key,
+int tank_stored_config_sign_over(struct tank_replica *replica, struct tank_stored_config *stored,
 				 struct tank_err *err)
 {
-	struct tank_stored_config stored = { 0 };
-	int rc = load(replica, &stored, err);
+	return store_lines(replica, stored->path.text, stored->document.log, stored->document.lines,
+			   &stored->etag, err);
+}
 
-	if (rc == 0 && tank_is_same_key(&stored.document.signer, key))
-		rc = store_lines(replica, stored.document.lines, &stored.etag, err);
-	tank_stored_config_free(&stored);
+int tank_stored_config_bury(struct tank_replica *replica, struct tank_stored_config *stored,
+			    struct tank_err *err)
+{
+	struct tank_buf lines = { 0 };
+
+	add_identity(&lines, &replica->link, stored->name, stored->history, 0);
+	int rc = lines.failed ? tank_fail_memory(err) :
+				store_lines(replica, stored->path.text, stored->document.log,
+					    tank_buf_bytes(&lines), &stored->etag, err);
+	tank_buf_free(&lines);
 	return rc;
+}
+
+int tank_stored_config_each(struct tank_replica *replica, tank_line_visitor *visit, void *context,
+			    struct tank_err *err)
+{
+	struct tank_stored_config stored = { 0 };
+	struct tank_names lines = { 0 };
+	int rc = tank_lines_list(&replica->bucket, &replica->link.ref, &lines, err);
+
+	for (size_t i = 0; rc >= 0 && i < lines.count; i++) {
+		struct tank_ref ref = tank_ref_beside(&replica->link.ref, lines.items[i]);
+
+		rc = tank_stored_config_peek(replica, &ref, &stored, err);
+		if (rc > 0 && stored.partitions && stored.family == replica->link.family)
+			rc = visit(context, replica, &ref, &stored, err);
+	}
+	tank_names_free(&lines);
+	tank_stored_config_free(&stored);
+	return rc < 0 ? -1 : 0;
 }

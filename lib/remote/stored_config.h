@@ -1,6 +1,7 @@
 /*
- * A topic's config object. It names the founder's key, counts the partitions, and has the settings
- * of the topic and of each partition. The owner of partition 0 writes it.
+ * A line's config object. It names the founder's key and the line, counts the partitions, and has
+ * the line's descent and the settings of the whole and of each partition. The owner of partition 0
+ * writes it.
  */
 #ifndef TANK_REMOTE_STORED_CONFIG_H
 #define TANK_REMOTE_STORED_CONFIG_H
@@ -9,17 +10,20 @@
 
 /* Zeroed is one that is not there. */
 struct tank_stored_config {
+	struct tank_object_path path;
 	struct tank_buf text;
 	struct tank_etag etag;
 	struct tank_document document; /* borrows text */
 	struct tank_hex founder;
-	int64_t partitions; /* 0 once the topic has been removed */
+	int64_t family, history;
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	int64_t partitions; /* 0 once the line has been removed */
 };
 
 void tank_stored_config_free(struct tank_stored_config *settings);
 /* Replaces *out, and returns 1, 0 when there is none, or -1. Its signer is not judged. */
-int tank_stored_config_peek(struct tank_replica *replica, struct tank_stored_config *out,
-			    struct tank_err *err);
+int tank_stored_config_peek(struct tank_replica *replica, const struct tank_ref *ref,
+			    struct tank_stored_config *out, struct tank_err *err);
 /* Swaps in the local config, with this count, and notes it in the link, which is not saved. */
 int tank_stored_config_store(struct tank_replica *replica, int partitions, struct tank_etag *etag,
 			     struct tank_err *err);
@@ -28,8 +32,18 @@ int tank_stored_config_store(struct tank_replica *replica, int partitions, struc
 int tank_stored_config_push(struct tank_replica *replica, struct tank_err *err);
 /* If the bucket's has changed, grows the topic and gives it those settings. */
 int tank_stored_config_pull(struct tank_replica *replica, struct tank_err *err);
-/* Puts this machine's signature on it in place of that key's. */
-int tank_stored_config_sign_over(struct tank_replica *replica, const struct tank_hex *key,
+
+/* These take the config of any line. The first puts this machine's signature on it. */
+int tank_stored_config_sign_over(struct tank_replica *replica, struct tank_stored_config *stored,
 				 struct tank_err *err);
+int tank_stored_config_bury(struct tank_replica *replica, struct tank_stored_config *stored,
+			    struct tank_err *err);
+
+/* Shows the config of each of the topic's lines that was not removed. Signers are not judged. */
+typedef int tank_line_visitor(void *context, struct tank_replica *replica,
+			      const struct tank_ref *ref, struct tank_stored_config *stored,
+			      struct tank_err *err);
+int tank_stored_config_each(struct tank_replica *replica, tank_line_visitor *visit, void *context,
+			    struct tank_err *err);
 
 #endif

@@ -9,7 +9,8 @@
 
 static const char head_lines[] =
 	"state open\nowner web1\nserial 9\nclaim 5\nstart 10\nnext 90\nmax-time -1\nbytes 700\n"
-	"segments 2\nexpired-bytes 30\npositions 0\nconfig 0\nepoch 1 0\nepoch 3 40\npin 20 old\n";
+	"segments 2\nexpired-bytes 30\npositions 0\nconfig 0\nwatermark 0\n"
+	"epoch 1 0 main\nepoch 3 40\npin 20 30 main+old\n";
 
 static const struct tank_identity *identity(void)
 {

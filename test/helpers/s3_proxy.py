@@ -13,6 +13,7 @@ regular expression for "METHOD PATH". The actions:
     delay SECONDS     wait up to that long, before and after passing it on
     late SECONDS      close the connection, and pass the request on that much later
     hold before|after make DIR/held and never reply, before or after passing it on
+    pause             make DIR/held, and pass it on once that is gone
     reply STATUS CODE [MESSAGE]   answer so, and pass nothing on
     ignore HEADER     answer 200 where the store refused for that condition
     show              write the request's headers to DIR/headers, and answer 403
@@ -102,6 +103,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return self.answer(*refusal(403, "Shown"))
         if action == "hold":
             return self.hold(body, *arguments)
+        if action == "pause":
+            (HOME / "held").touch()
+            while (HOME / "held").exists():
+                time.sleep(0.01)
         if action in ("drop", "late"):
             self.hang_up()
             if action == "drop":

@@ -9,43 +9,6 @@ setup_file() { store_start minio; }
 teardown_file() { store_stop; }
 setup() { common_setup && use_store && proxy_start; }
 
-is_held_or_over() {
-	[[ -e $PROXY/held ]] || has_ended "$1"
-}
-
-# kill_at_each PREPARE CHECK COMMAND...: kills it at request N, before and after the store has it.
-kill_at_each() {
-	local nth moment was_held=1
-	for ((nth = 1; was_held; nth++)); do
-		for moment in before after; do
-			use_prefix "test-$BATS_TEST_NUMBER-$nth-$moment"
-			rm -rf a b c
-			use_machine a
-			directly "$1"
-			rules "@$nth hold $moment"
-			start "${@:3}"
-			wait_until is_held_or_over "$pid"
-			if [[ -e $PROXY/held ]]; then
-				request=$(sed -n "${nth}p" "$PROXY/requests")
-				echo "killed $moment $request"
-				kill -KILL "$pid"
-				finish "$pid" 137
-			else
-				finish "$pid"
-				was_held=0
-			fi
-			directly "$2"
-			# To the store, a read that was sent is as one that was not.
-			[[ $was_held == 1 && $request != GET* ]] || break
-		done
-	done
-	((nth > 6))
-}
-
-directly() {
-	AWS_ENDPOINT_URL=http://127.0.0.1:$STORE_PORT "$@"
-}
-
 @test "a first push that is killed at any request shows a beginning of the log, and is finished" {
 	prepare() {
 		remote_topic t -c log.segment.bytes=2500

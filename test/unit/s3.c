@@ -116,8 +116,8 @@ static const char listing[] =
 static const char head_lines[] =
 	"state open\nowner h:/a b\nserial 9\nclaim 5\nstart 10\nnext 40\n"
 	"max-time -1\nbytes 100\nsegments 2\nexpired-bytes 7\npositions 0\n"
-	"config 0\nepoch 1 0\nepoch 2 5\nepoch 4 20\nepoch 5 40\n"
-	"pin 30 fix\nparent main 3\n";
+	"config 0\nwatermark 0\nepoch 1 0\nepoch 2 5\nepoch 4 20\nepoch 5 40\n"
+	"pin 30 35 main+fix\nlater release 3\n";
 
 static int note_entry(void *context, const struct tank_listed *entry, struct tank_err *err)
 {
@@ -162,7 +162,8 @@ static void a_head_says_which_objects_count(void **state)
 
 	(void)state;
 	assert_int_equal(tank_head_parse(tank_bytes_of(head_lines), &head, &err), 0);
-	assert_int_equal(head.pinned, 30);
+	assert_true(tank_head_pins(&head, &(struct tank_object){ 25, 30, 1 }));
+	assert_false(tank_head_pins(&head, &(struct tank_object){ 35, 36, 1 }));
 	tank_head_add_lines(&head, &written);
 	assert_string_equal(tank_buf_string(&written), head_lines);
 	for (int raised = 0; raised < 3; raised++) {

@@ -1,0 +1,151 @@
+#include "branch/stored.h"
+
+#include <errno.h>
+
+#include "log/helper.h"
+#include "log/tail.h"
+#include "log/window.h"
+
+#define LINK_BYTES_MAX (16 * TANK_MIB)
+
+/* *out is 0 for none. */
+static int find_bucket(const struct tank_topic *topic, int64_t *out, struct tank_err *err)
+{
+	struct tank_config config;
+
+	if (tank_topic_config(topic, TANK_IGNORE_UNKNOWN, &config, NULL, err))
+		return -1;
+	*out = config.values[TANK_REMOTE_URL];
+	return 0;
+}
+
+static int ask(const struct tank_topic *topic, enum tank_errand_kind kind, struct tank_err *err)
+{
+	struct tank_errand errand = { .kind = kind };
+	struct tank_outcome outcome;
+
+	return tank_helper_ask(topic, 0, &errand, &outcome, NULL, err);
+}
+
+int tank_stored_lend(const struct tank_topic *parent, const struct tank_topic *fork,
+		     struct tank_err *err)
+{
+	struct tank_buf link = { 0 };
+	int64_t bucket;
+
+	if (find_bucket(parent, &bucket, err))
+		return -1;
+	if (!bucket)
+		return 0;
+	/* A parent that is not in the bucket itself reads through its own. */
+	int rc = tank_file_read(&parent->dir, TANK_LOAN_FILE, LINK_BYTES_MAX, &link, err);
+	if (rc && err->code == ENOENT)
+		rc = tank_file_read(&parent->dir, TANK_LINK_FILE, LINK_BYTES_MAX, &link, err);
+	if (rc == 0)
+		rc = tank_file_replace(&fork->dir, TANK_LOAN_FILE, tank_buf_bytes(&link), err);
+	else if (err->code == ENOENT)
+		rc = 0;
+	tank_buf_free(&link);
+	return rc;
+}
+
+int tank_stored_pin(const struct tank_topic *fork, struct tank_err *err)
+{
+	struct tank_tail tail = { 0 };
+	int rc = 0;
+
+	if (!tank_dir_has(&fork->dir, TANK_LOAN_FILE))
+		return 0;
+	for (int number = 0; rc == 0 && number < fork->partitions; number++) {
+		struct tank_partition part = tank_partition_of(fork, number);
+
+		rc = tank_tail_find(&part, &tail, err);
+		tank_partition_close(&part);
+		if (rc == 0 && tail.start < tail.local_start)
+			return ask(fork, TANK_SYNC, err);
+	}
+	return rc;
+}
+
+int tank_stored_drop(const struct tank_topic *branch, struct tank_err *err)
+{
+	int64_t bucket;
+
+	if (!tank_dir_has(&branch->dir, TANK_LINK_FILE) ||
+	    (find_bucket(branch, &bucket, err) == 0 && (!bucket || !ask(branch, TANK_DROP, err))))
+		return 0;
+	tank_err_append(err, "; tank-rmtopic %s removes it from this machine only", branch->name);
+	return -1;
+}
+
+static int require_owned(const struct tank_topic *topic, struct tank_err *err)
+{
+	struct tank_window window;
+	int rc = 0;
+
+	for (int number = 0; rc == 0 && number < topic->partitions; number++) {
+		struct tank_partition part = tank_partition_of(topic, number);
+
+		if (tank_partition_open(&part, err) || tank_window_load(&part, &window, err) < 0)
+			rc = -1;
+		else if (!window.is_owner)
+			rc = tank_fail(err, 0,
+				       "%s/%d: is written by %s; to switch here, first run "
+				       "tank-sync --take-over %s",
+				       topic->name, number, window.owner, topic->name);
+		tank_partition_close(&part);
+	}
+	return rc;
+}
+
+static int sync_owned(const struct tank_topic *topic, struct tank_err *err)
+{
+	if (ask(topic, TANK_SYNC, err)) {
+		tank_err_append(err, "; a switch needs both lines in the bucket");
+		return -1;
+	}
+	return tank_topic_is_current(topic) ? require_owned(topic, err) :
+					      tank_topic_fail_stale(topic, err);
+}
+
+int tank_stored_prepare(const struct tank_topic *from, const struct tank_topic *to,
+			struct tank_err *err)
+{
+	int64_t ours, theirs;
+
+	if (find_bucket(from, &ours, err) || find_bucket(to, &theirs, err))
+		return -1;
+	if (ours != theirs)
+		return tank_fail(err, 0,
+				 "%s and %s differ in remote.url; give both the same with "
+				 "tank-config, or unset it in both",
+				 from->name, to->name);
+	return ours && (sync_owned(from, err) || sync_owned(to, err)) ? -1 : 0;
+}
+
+int tank_stored_mark(const struct tank_topic *to, bool is_untold, struct tank_err *err)
+{
+	int64_t bucket;
+
+	if (find_bucket(to, &bucket, err))
+		return -1;
+	if (bucket && is_untold)
+		return tank_file_replace(&to->dir, TANK_UNTOLD_FILE, tank_bytes_of(""), err);
+	if (!tank_dir_has(&to->dir, TANK_UNTOLD_FILE))
+		return 0;
+	return tank_dir_remove(&to->dir, TANK_UNTOLD_FILE, err) ? -1 : tank_dir_sync(&to->dir, err);
+}
+
+int tank_stored_tell(const struct tank_family *family, struct tank_err *err)
+{
+	struct tank_topic topic;
+	int rc = tank_topic_open(family->root, family->topic, &topic, err);
+
+	if (rc == 0 && tank_dir_has(&topic.dir, TANK_UNTOLD_FILE))
+		rc = ask(&topic, TANK_SYNC, err);
+	if (rc && tank_topic_is_current(&topic) && tank_dir_has(&topic.dir, TANK_UNTOLD_FILE))
+		tank_err_append(err, "; the switch is made here, and tank-sync %s tells the bucket",
+				topic.name);
+	tank_topic_close(&topic);
+	return rc;
+}

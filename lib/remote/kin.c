@@ -1,0 +1,97 @@
+#include "remote/kin.h"
+
+#include <stdio.h>
+
+#include "branch/family.h"
+#include "remote/current.h"
+
+#define LINK_BYTES_MAX (16 * TANK_MIB)
+
+static int resolve_topic(struct tank_replica *replica, struct tank_ref *out,
+			 struct tank_stored_config *stored, struct tank_err *err)
+{
+	struct tank_current current;
+
+	if (tank_stored_config_peek(replica, out, stored, err) < 0 ||
+	    tank_current_load(&replica->bucket, out, &current, err))
+		return -1;
+	if (!*current.branch || strcmp(current.branch, out->branch) == 0)
+		return 0;
+	*out = tank_ref_beside(out, current.branch);
+	return tank_stored_config_peek(replica, out, stored, err) < 0 ? -1 : 0;
+}
+
+int tank_line_resolve(struct tank_replica *replica, const char *name, struct tank_ref *out,
+		      struct tank_stored_config *stored, struct tank_err *err)
+{
+	const char *plus = strchr(name, '+');
+
+	*out = (struct tank_ref){ .branch = TANK_MAIN_BRANCH };
+	snprintf(out->topic, sizeof out->topic, "%.*s", (int)strcspn(name, "+"), name);
+	if (!plus)
+		return resolve_topic(replica, out, stored, err);
+	if (tank_stored_config_peek(replica, out, stored, err) < 0)
+		return -1;
+	if (stored->partitions && strcmp(stored->name, plus + 1) == 0)
+		return 0;
+	snprintf(out->branch, sizeof out->branch, TANK_BRANCH_PREFIX "%.249s", plus + 1);
+	return tank_stored_config_peek(replica, out, stored, err) < 0 ? -1 : 0;
+}
+
+static struct tank_family family_of(const struct tank_dir *root, const char *name)
+{
+	struct tank_family family = { .root = root };
+
+	snprintf(family.topic, sizeof family.topic, "%.*s", (int)strcspn(name, "+"), name);
+	return family;
+}
+
+int tank_kin_find(const struct tank_dir *root, const char *name, const char *url,
+		  tank_link_test *is_wanted, const void *context, struct tank_link *out,
+		  char found[TANK_TOPIC_NAME_MAX + 1], struct tank_err *err)
+{
+	struct tank_family family = family_of(root, name);
+	struct tank_names names = { 0 };
+	struct tank_err ignored;
+	int rc = tank_family_list(&family, &names, err);
+
+	for (size_t i = 0; rc == 0 && i < names.count; i++) {
+		struct tank_dir dir;
+
+		rc = tank_dir_open(root, names.items[i], &dir, &ignored) == 0 &&
+		     tank_link_load(&dir, TANK_LINK_FILE, out, &ignored) > 0 && !out->is_founding &&
+		     strcmp(out->location.url, url) == 0 && (!is_wanted || is_wanted(out, context));
+		snprintf(found, TANK_TOPIC_NAME_MAX + 1, "%s", names.items[i]);
+		tank_dir_close(&dir);
+	}
+	tank_names_free(&names);
+	return rc;
+}
+
+void tank_kin_name_parent(const struct tank_topic *branch, char out[TANK_TOPIC_NAME_MAX + 1])
+{
+	struct tank_family family = family_of(branch->root, branch->name);
+	struct tank_branch child, parent = { 0 };
+	struct tank_err ignored;
+	bool is_stored = tank_branch_open(&child, branch->root, branch->name, &ignored) == 0 &&
+			 tank_family_find_parent(&family, &child, &parent, &ignored) == 0 &&
+			 tank_dir_has(&parent.topic.dir, TANK_LINK_FILE);
+
+	memcpy(out, is_stored ? parent.topic.name : family.topic, TANK_TOPIC_NAME_MAX + 1);
+	tank_branch_close(&parent);
+	tank_branch_close(&child);
+}
+
+int tank_kin_lend(const struct tank_dir *root, const char *lender, const struct tank_dir *to,
+		  struct tank_err *err)
+{
+	char path[TANK_TOPIC_NAME_MAX + sizeof "/" TANK_LINK_FILE];
+	struct tank_buf link = { 0 };
+
+	snprintf(path, sizeof path, "%s/" TANK_LINK_FILE, lender);
+	int failed = tank_dir_has(root, path) &&
+		     (tank_file_read(root, path, LINK_BYTES_MAX, &link, err) ||
+		      tank_file_replace(to, TANK_LOAN_FILE, tank_buf_bytes(&link), err));
+	tank_buf_free(&link);
+	return -failed;
+}

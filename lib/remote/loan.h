@@ -1,0 +1,21 @@
+/*
+ * What a fork borrows from the lines before it. It pins those offsets in their heads before its own
+ * head points to them, and lets go only after its own has moved on.
+ */
+#ifndef TANK_REMOTE_LOAN_H
+#define TANK_REMOTE_LOAN_H
+
+#include "remote/mirror.h"
+
+/*
+ * Makes a branch's first head begin with all that its parent has in the bucket of what is here.
+ * With nothing in common, the head stays as it is.
+ */
+int tank_loan_take(struct tank_replica *replica, int number, struct tank_head *head,
+		   struct tank_err *err);
+/* Gives back what lies below the head's start, and deletes the objects that only it had kept. */
+int tank_loan_shrink(struct tank_mirror *mirror, struct tank_err *err);
+/* The same for all that this line has pinned in any head. */
+int tank_loan_end(struct tank_replica *replica, int64_t partitions, struct tank_err *err);
+
+#endif

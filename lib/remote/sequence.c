@@ -1,0 +1,90 @@
+#include "remote/sequence.h"
+
+#include <errno.h>
+
+#include "log/order.h"
+#include "remote/mirror.h"
+
+#define PUBLISH_TRIES 8
+
+static int publish_once(struct tank_replica *replica, int64_t watermark, struct tank_err *err)
+{
+	struct tank_mirror mirror;
+	struct tank_head *head = &mirror.catalog.head;
+	int rc = tank_mirror_open(&mirror, replica, 0, err);
+
+	if (rc == 0 && mirror.window.is_owner && tank_mirror_is_claimed(&mirror)) {
+		mirror.window.watermark = head->watermark = TANK_MAX(head->watermark, watermark);
+		/* A follower must learn of a new partition no later than of its records. */
+		head->config = replica->link.config;
+		rc = tank_mirror_commit(&mirror, err);
+	}
+	tank_mirror_close(&mirror);
+	return rc;
+}
+
+/* Returns 1 when the window's watermark is, or was, lower; 0 when not; or -1. */
+static int is_behind(struct tank_replica *replica, int64_t watermark, bool raises,
+		     struct tank_err *err)
+{
+	struct tank_partition first = tank_partition_of(&replica->topic, 0);
+	struct tank_window window = { 0 };
+	int failed = tank_replica_lock_partition(replica, 0, err) ||
+		     tank_partition_open(&first, err) || tank_window_load(&first, &window, err) < 0;
+	bool is_lower = window.watermark < watermark;
+
+	window.watermark = watermark;
+	failed = failed || (raises && is_lower && tank_window_save(&first, &window, err));
+	tank_partition_close(&first);
+	tank_replica_unlock_partition(replica, 0);
+	return failed ? -1 : is_lower;
+}
+
+int tank_sequence_publish(struct tank_replica *replica, int64_t watermark, struct tank_err *err)
+{
+	int rc = is_behind(replica, watermark, false, err);
+
+	if (rc <= 0)
+		return rc;
+	rc = publish_once(replica, watermark, err);
+	for (int tries = 1; rc && err->code == EAGAIN && tries < PUBLISH_TRIES; tries++)
+		rc = publish_once(replica, watermark, err);
+	return rc;
+}
+
+int tank_sequence_note(struct tank_replica *replica, int64_t watermark, struct tank_err *err)
+{
+	return is_behind(replica, watermark, true, err) < 0 ? -1 : 0;
+}
+
+/* A head that is still ours has been ours since we claimed it, so at the last claim all were. */
+static int check_claim(struct tank_replica *replica, int number, int64_t *watermark,
+		       struct tank_err *err)
+{
+	struct tank_mirror mirror;
+	int rc = tank_mirror_open(&mirror, replica, number, err);
+
+	if (rc == 0 && !tank_mirror_is_claimed(&mirror))
+		rc = tank_fail_as(err, TANK_BUSY, "%s: %s is taking it over at the same time",
+				  replica->topic.name, mirror.window.owner);
+	*watermark = TANK_MAX(*watermark, mirror.catalog.head.watermark);
+	tank_mirror_close(&mirror);
+	return rc;
+}
+
+int tank_sequence_assume(struct tank_replica *replica, int64_t *watermark, struct tank_err *err)
+{
+	struct tank_order order;
+
+	*watermark = 0;
+	for (int number = 0; number < replica->topic.partitions; number++)
+		if (check_claim(replica, number, watermark, err))
+			return -1;
+	/* A writer that has been running since before goes by the file alone. */
+	if (tank_order_lock(&order, &replica->topic, true, err))
+		return -1;
+	int rc = tank_order_take(&order, &replica->topic, *watermark, err);
+	*watermark = order.next;
+	tank_order_unlock(&order);
+	return rc;
+}

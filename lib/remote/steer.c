@@ -1,0 +1,316 @@
+#include "remote/steer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/lock.h"
+#include "branch/switch.h"
+#include "remote/attach.h"
+#include "remote/clone.h"
+#include "remote/current.h"
+#include "remote/kin.h"
+
+#define SEAL_TRIES 8
+
+/* What telling comes to; -1 is a failure, after which it can be tried again. */
+enum {
+	LOST = 0,
+	TOLD = 1,
+};
+
+static bool is_same(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+/* Close it either way. */
+static int open_beside(struct tank_replica *other, const struct tank_replica *replica,
+		       const char *name, struct tank_err *err)
+{
+	if (tank_replica_open(other, replica->session, replica->topic.root, name, err))
+		return -1;
+	other->trusts_any_head = replica->trusts_any_head;
+	int found = tank_replica_attach(other, false, err);
+	if (!found)
+		return tank_fail(err, 0, "%s: is not in %s", name, other->wanted.url);
+	return found < 0 ? -1 : 0;
+}
+
+/* As a branch, so that a sealed head stays so. What is set aside has been warned of. */
+static int level_as_branch(struct tank_replica *replica, bool *has_set_aside, struct tank_err *err)
+{
+	bool was_branch = replica->is_branch;
+
+	replica->is_branch = true;
+	int rc = tank_sync_whole(replica, tank_sync_topic, err);
+	replica->is_branch = was_branch;
+	if (rc == 0 || err->code != TANK_SET_ASIDE)
+		return rc;
+	*has_set_aside = true;
+	return 0;
+}
+
+static int sync_parent(const struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_topic *topic = &replica->topic;
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_replica parent;
+
+	tank_kin_name_parent(topic, name);
+	if (!tank_dir_has(topic->root, name))
+		return 0;
+	int rc = tank_replica_open(&parent, replica->session, topic->root, name, err) ||
+		 tank_replica_configure(&parent, err);
+	if (rc == 0 && is_same(parent.wanted.url, replica->wanted.url))
+		rc = tank_replica_attach(&parent, true, err) < 0 ||
+		     tank_sync_whole(&parent, tank_steer_sync, err);
+	tank_replica_close(&parent);
+	return rc ? -1 : 0;
+}
+
+int tank_steer_attach(struct tank_replica *replica, struct tank_err *err)
+{
+	/* Or the branch would have to store again what its parent had not pushed yet. */
+	if (replica->is_branch && !replica->link.log &&
+	    (tank_replica_configure(replica, err) ||
+	     (*replica->wanted.url && sync_parent(replica, err))))
+		return -1;
+	return tank_replica_attach(replica, true, err);
+}
+
+/* Returns 1 for a head that is ours, 0 for another's, or -1. */
+static int seal_once(struct tank_replica *old, int number, bool only_looks, struct tank_err *err)
+{
+	struct tank_mirror mirror;
+	struct tank_head *head = &mirror.catalog.head;
+	int rc = tank_mirror_open(&mirror, old, number, err) ?
+			 -1 :
+			 mirror.window.is_owner && tank_mirror_is_claimed(&mirror);
+
+	if (rc > 0 && !only_looks && head->state == TANK_HEAD_OPEN) {
+		head->state = TANK_HEAD_SEALED;
+		rc = tank_mirror_commit(&mirror, err) ? -1 : 1;
+	}
+	tank_mirror_close(&mirror);
+	return rc;
+}
+
+static int seal_all(struct tank_replica *old, bool only_looks, struct tank_err *err)
+{
+	int rc = 1;
+
+	for (int number = 0; rc > 0 && number < old->topic.partitions; number++) {
+		rc = seal_once(old, number, only_looks, err);
+		for (int tries = 1; rc < 0 && err->code == EAGAIN && tries < SEAL_TRIES; tries++)
+			rc = seal_once(old, number, only_looks, err);
+	}
+	return rc;
+}
+
+static int hand_over(struct tank_replica *old, struct tank_replica *replica,
+		     const struct tank_current *current, struct tank_err *err)
+{
+	bool has_set_aside = false;
+
+	if (level_as_branch(old, &has_set_aside, err))
+		return -1;
+	int rc = seal_all(old, true, err);
+	if (rc > 0 && level_as_branch(replica, &has_set_aside, err))
+		return -1;
+	if (rc > 0)
+		rc = seal_all(replica, true, err);
+	if (rc > 0)
+		rc = seal_all(old, false, err);
+	if (rc > 0)
+		rc = tank_current_swap(&replica->bucket, &replica->link.ref, current, err);
+	return rc;
+}
+
+static bool has_branch(const struct tank_link *link, const void *branch)
+{
+	return is_same(link->ref.branch, branch);
+}
+
+/* Returns 1 with the name of that line's directory, 0 when it has none here, or -1. */
+static int find_directory(const struct tank_replica *replica, const char *branch,
+			  char out[TANK_TOPIC_NAME_MAX + 1], struct tank_err *err)
+{
+	struct tank_link link = { 0 };
+	int found = tank_kin_find(replica->topic.root, replica->topic.name, replica->wanted.url,
+				  has_branch, branch, &link, out, err);
+
+	free(link.keys.items);
+	return found;
+}
+
+static int tell_locked(struct tank_replica *replica, struct tank_err *err)
+{
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_current current;
+	struct tank_family family;
+	struct tank_replica old;
+
+	if (tank_family_open(&family, replica->topic.root, replica->topic.name, err) ||
+	    tank_current_load(&replica->bucket, &replica->link.ref, &current, err))
+		return -1;
+	if (!*current.branch || is_same(current.branch, replica->link.ref.branch))
+		return TOLD;
+	int rc = find_directory(replica, current.branch, name, err);
+	if (rc <= 0)
+		return rc;
+	rc = open_beside(&old, replica, name, err) ? -1 : hand_over(&old, replica, &current, err);
+	tank_replica_close(&old);
+	if (rc == TOLD)
+		tank_explain("%s: switched to %s in %s", replica->topic.name,
+			     replica->link.ref.branch, replica->wanted.url);
+	return rc;
+}
+
+/* The file stays in a line that has lost, so that no writer takes its records for the topic's. */
+static int tell(struct tank_replica *replica, struct tank_err *err)
+{
+	const struct tank_topic *topic = &replica->topic;
+
+	if (replica->is_branch)
+		return TOLD;
+	int fd = tank_file_open(&topic->dir, TANK_UNTOLD_FILE, TANK_WRITE, err);
+	if (fd < 0)
+		return err->code == ENOENT ? TOLD : -1;
+	int rc = tank_lock_range(fd, 0, 1, TANK_LOCK_WAIT | TANK_LOCK_STOPPABLE, topic->name, err) ?
+			 -1 :
+			 TOLD;
+	if (rc > 0 && !tank_topic_is_current(topic))
+		rc = tank_topic_fail_stale(topic, err);
+	if (rc > 0 && tank_dir_leads_to(&topic->dir, TANK_UNTOLD_FILE, fd))
+		rc = tell_locked(replica, err);
+	if (rc > 0 && (tank_dir_remove(&topic->dir, TANK_UNTOLD_FILE, err) ||
+		       tank_dir_sync(&topic->dir, err)))
+		rc = -1;
+	tank_file_close(&fd);
+	replica->has_fresh_keys = false;
+	return rc;
+}
+
+static int fail_lost(const struct tank_replica *replica, const char *outcome, struct tank_err *err)
+{
+	return tank_fail(
+		err, 0, "%s: another machine took it over before the bucket knew of the switch; %s",
+		replica->topic.name, outcome);
+}
+
+int tank_steer_tell(struct tank_replica *replica, struct tank_err *err)
+{
+	int rc = tell(replica, err);
+
+	if (rc == LOST)
+		return fail_lost(replica, "tank-sync undoes that here", err);
+	return rc < 0 ? -1 : 0;
+}
+
+/* `branch` is not signed, but the head that a switch seals is. */
+static int leave(struct tank_replica *replica, const struct tank_sync_options *options,
+		 struct tank_err *err)
+{
+	struct tank_head head = { 0 };
+	bool has_set_aside = false;
+	int rc = tank_replica_load_head(replica, 0, &head, err) < 0 ? -1 : 0;
+
+	if (rc == 0 && head.state == TANK_HEAD_OPEN) {
+		tank_fail(err, 0, "refused: it names %s, but no switch has sealed %s",
+			  replica->link.current, replica->link.ref.branch);
+		rc = tank_bucket_fail_in(&replica->bucket,
+					 tank_path_of_branch(&replica->link.ref).text, err);
+	} else if (rc == 0 && head.state == TANK_HEAD_SEALED) {
+		rc = level_as_branch(replica, &has_set_aside, err);
+	}
+	tank_head_free(&head);
+	if (rc == 0 && has_set_aside && !options->takes_over) {
+		tank_fail(err, 0, "%s: not all of its records reached the bucket",
+			  replica->topic.name);
+		options->on_failure(options->context, err);
+	}
+	return rc;
+}
+
+/* Gives the current line a directory, as a branch, and brings that up to date. */
+static int fetch_line(struct tank_replica *replica, char name[TANK_TOPIC_NAME_MAX + 1],
+		      const struct tank_family *family, struct tank_err *err)
+{
+	struct tank_ref ref = tank_ref_beside(&replica->link.ref, replica->link.current);
+	struct tank_stored_config stored = { 0 };
+	struct tank_replica line;
+	bool has_set_aside = false;
+	int rc = tank_stored_config_peek(replica, &ref, &stored, err);
+
+	if (rc >= 0 && !stored.partitions) {
+		tank_fail_as(err, TANK_DAMAGED,
+			     "is missing or removed, yet that line is the topic");
+		rc = tank_bucket_fail_in(&replica->bucket, stored.path.text, err);
+	}
+	rc = rc < 0 ? -1 : tank_family_dir_name(family, stored.name, name, err);
+	tank_stored_config_free(&stored);
+	if (rc || !tank_dir_has(family->root, name))
+		return rc ? -1 :
+			    tank_clone(replica->session, &replica->wanted, family->root, name, err);
+	rc = open_beside(&line, replica, name, err) || level_as_branch(&line, &has_set_aside, err);
+	tank_replica_close(&line);
+	if (rc)
+		tank_err_append(err, "; %s has been switched to the bucket's %s", family->topic,
+				name);
+	return rc ? -1 : 0;
+}
+
+static int exchange(const struct tank_replica *replica, const struct tank_family *family,
+		    const char *name, struct tank_err *err)
+{
+	struct tank_branch from = { 0 }, to = { 0 };
+	struct tank_switch job = { family, &from, &to, .force = true, .follows = true };
+	int rc = tank_branch_open(&from, family->root, family->topic, err) ||
+		 tank_branch_open(&to, family->root, name, err);
+
+	if (rc == 0 && from.topic.inode != replica->topic.inode)
+		rc = tank_topic_fail_stale(&replica->topic, err);
+	rc = rc || tank_switch_run(&job, err);
+	if (rc == 0)
+		tank_explain("%s: is %s now, as in the bucket; the old line is %s+%s",
+			     family->topic, to.line.name, family->topic, from.line.name);
+	tank_switch_close(&job);
+	tank_branch_close(&to);
+	tank_branch_close(&from);
+	return rc ? -1 : 0;
+}
+
+static int follow(struct tank_replica *replica, const struct tank_sync_options *options,
+		  struct tank_err *err)
+{
+	char name[TANK_TOPIC_NAME_MAX + 1];
+	struct tank_family family;
+	struct tank_replica topic;
+
+	if (tank_family_open(&family, replica->topic.root, replica->topic.name, err) ||
+	    fetch_line(replica, name, &family, err) || exchange(replica, &family, name, err))
+		return -1;
+	int rc = open_beside(&topic, replica, family.topic, err) ||
+		 tank_sync_topic(&topic, options, err);
+	tank_replica_close(&topic);
+	return rc ? -1 : 0;
+}
+
+int tank_steer_sync(struct tank_replica *replica, const struct tank_sync_options *options,
+		    struct tank_err *err)
+{
+	const struct tank_link *link = &replica->link;
+	int told = tell(replica, err);
+
+	if (told < 0 || tank_replica_refresh(replica, err))
+		return -1;
+	/* A switch on this machine may have come between. */
+	replica->is_branch = replica->is_branch || !tank_topic_is_current(&replica->topic);
+	if (replica->is_branch || !*link->current || is_same(link->current, link->ref.branch))
+		return tank_sync_topic(replica, options, err);
+	if ((told == TOLD && leave(replica, options, err)) || follow(replica, options, err))
+		return -1;
+	if (told == TOLD || options->takes_over)
+		return 0;
+	return fail_lost(replica, "that is undone, and its line is a branch again", err);
+}

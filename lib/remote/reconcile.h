@@ -16,7 +16,7 @@ struct tank_sync_options {
 };
 
 /* err->code for a partition that is level, but only by setting records aside. */
-#define TANK_SET_ASIDE EROFS
+#define TANK_SET_ASIDE ECANCELED
 
 /* One line, whichever is current. The replica is attached. A failure here concerns all of it. */
 int tank_sync_topic(struct tank_replica *replica, const struct tank_sync_options *options,

@@ -269,7 +269,7 @@ by_key() {
 		done
 		touch enough
 		wait "$pid"
-		keyed 1 "$(<written)" | jq -r '"\(.key) \(.value)"' | sort -s -k1,1 >expected
+		keyed 1 "$(<written)" | jq -r '"\(.key) \(.payload)"' | sort -s -k1,1 >expected
 		on b tank-sync t
 		on c tank-sync --clone "$URL" t
 		for machine in a b c; do on "$machine" by_key t | cmp - expected; done

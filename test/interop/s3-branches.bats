@@ -14,7 +14,7 @@ setup() { common_setup && use_store; }
 
 # Records 0-59 in six batches, of which only the last is left on this disk.
 evicted_topic() {
-	remote_topic t -c log.segment.bytes=1200 -c local.retention.bytes=1500 "$@"
+	remote_topic t -c log.segment.bytes=1200 -c local.retention.bytes=1500
 	for first in 0 10 20 30 40 50; do numbered "$first" $((first + 9)) | tank-append t; done
 	tank-sync t
 	tank-retain t >/dev/null

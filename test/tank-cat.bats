@@ -157,7 +157,7 @@ words() {
 @test "cat: so are the control characters that JSON allows, and tank-dump does the same" {
 	needs script
 	tank-append --create u -m $'é\xc2\x9b\x7f'
-	for command in 'tank-cat u -J' 'tank-dump u --records -J'; do
+	for command in 'tank-cat u -J' 'tank-dump data/u/0 --records -J'; do
 		script -qec "$command" /dev/null </dev/null | grep -F '"payload":"é\u009b\u007f"'
 		$command | grep -F $'"payload":"é\xc2\x9b\x7f"'
 	done

@@ -18,20 +18,17 @@
 #define STALE_MS 60000
 #define RUN_BYTES ((int64_t)TANK_MIB)
 
-static bool holds(const struct tank_spool *spool, const struct tank_catalog *catalog,
-		  int64_t offset)
-{
-	return spool->catalog == catalog && spool->object.first <= offset &&
-	       offset <= spool->object.last;
-}
-
 static struct tank_spool *find_spool(const struct tank_catalog *catalog, int64_t offset)
 {
 	const struct tank_session *session = catalog->replica->session;
 
-	for (size_t i = 0; i < session->spools.count; i++)
-		if (holds(session->spools.items[i], catalog, offset))
-			return session->spools.items[i];
+	for (size_t i = 0; i < session->spools.count; i++) {
+		struct tank_spool *spool = session->spools.items[i];
+
+		if (spool->catalog == catalog && spool->object.first <= offset &&
+		    offset <= spool->object.last)
+			return spool;
+	}
 	return NULL;
 }
 

@@ -5,6 +5,7 @@
 load ../helpers/common
 load ../helpers/s3
 
+export BATS_TEST_TIMEOUT=900 # the sweeps build a topic for each of some forty requests
 MAIN=t/refs/origin/main
 FIX=t/refs/origin/main+fix
 

@@ -43,7 +43,7 @@ power() {
 }
 
 @test "a rerun syncs the position or the file that a killed run left unsynced" {
-	power run-to resume-expiry repair-file --kills --cuts 0 --reruns 0
+	power run-to events-count resume-expiry repair-file --kills --cuts 0 --reruns 0
 }
 
 @test "without the sync of a segment, a directory or a new file, the harness fails" {

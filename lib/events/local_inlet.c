@@ -122,6 +122,10 @@ int tank_local_inlet_open(const struct tank_local_options *options,
 	self->membership = (struct tank_membership){ .name = options->group,
 						     .peek = !options->moves_group,
 						     .skip_lost = options->skips_lost };
+	if (options->relay_topic) {
+		self->membership.on_locked = tank_relay_settle;
+		self->membership.context = &self->relay;
+	}
 	tank_stream_init(&self->stream,
 			 &(struct tank_stream_options){
 				 .selection = &self->selection,

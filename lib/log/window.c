@@ -9,7 +9,7 @@
 
 #define FIELD(member) offsetof(struct tank_window, member)
 
-static const struct tank_state_kind kind = { "TKRW", 2 };
+static const struct tank_state_kind kind = { "TKRW", 1 };
 
 static const size_t numbers[] = {
 	FIELD(location), FIELD(start),	FIELD(committed),  FIELD(is_owner),

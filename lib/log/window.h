@@ -1,7 +1,7 @@
 /*
  * A partition whose whole log is in a bucket is a window on that log, always at its newest end.
  * Its .remote file is what this machine last learnt from the bucket: a sealed block
- * (base/state.h), "TKRW" version 2, with the numbers below in their order and then the owner's
+ * (base/state.h), "TKRW" version 1, with the numbers below in their order and then the owner's
  * name. Only tank-sync writes it, but for the first of a fork, which is on its parent's objects.
  */
 #ifndef TANK_LOG_WINDOW_H

@@ -15,7 +15,7 @@
 #define LOCK_FILE ".remote.lock"
 #define LINK_LOCK TANK_PARTITIONS_MAX
 
-static const struct tank_state_kind kind = { "TKRT", 2 };
+static const struct tank_state_kind kind = { "TKRT", 1 };
 
 static bool take_text(struct tank_fields *fields, char *out, size_t size)
 {

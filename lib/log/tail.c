@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "log/loose.h"
-
 #include "log/window.h"
 
 #define OPEN_TRIES 8
@@ -149,6 +148,17 @@ static bool is_preallocated(struct tank_scan *scan)
 	return !scan->format->has_implicit_offsets && tank_scan_rest_is_zero(scan) == 1;
 }
 
+/* A writer that is killed while mending leaves its empty batch over the hint's last one. */
+static bool is_half_mended(const struct tank_partition *part, const struct tank_tail *tail,
+			   struct tank_place at)
+{
+	const struct tank_hint *hint = &tail->hint;
+
+	return tail->is_hint_whole && strcmp(hint->end.segment.name, tail->segment.name) == 0 &&
+	       is_same_dir(part, hint) && at.position > hint->mark.at.position &&
+	       at.position < hint->end.at.position;
+}
+
 static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
 					    struct tank_tail *tail, struct tank_scan *scan,
 					    bool *is_torn)
@@ -173,7 +183,10 @@ static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
 		return result;
 	if (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next &&
 	    looks_torn(part, scan, problem)) {
-		tail->doubt = tail->has_hint || is_preallocated(scan) ? NULL : problem;
+		bool is_explained =
+			tail->has_hint || is_half_mended(part, tail, at) || is_preallocated(scan);
+
+		tail->doubt = is_explained ? NULL : problem;
 		return result;
 	}
 	note_damage(tail, at, result == TANK_SCAN_BATCH ? scan->problem : problem);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "format/segments.h"
+#include "inspect/restore.h"
 #include "log/loose.h"
 #include "log/lost.h"
 #include "log/quarantine.h"
@@ -98,18 +99,37 @@ static int keep_batch(struct copy *copy, const struct tank_batch *batch, struct 
 	return tank_rewrite_seal(output, batch->last + 1, err);
 }
 
-static int record_loss(struct copy *copy, const struct tank_piece *hole, struct tank_err *err)
+static void tell_restored(const struct copy *copy, int64_t first, int64_t next)
 {
-	struct tank_lost *range = tank_array_add(&copy->losses);
+	if (first < next)
+		tank_mend_tell(copy->mender, copy->exam.segment.name,
+			       "offsets %" PRId64 "-%" PRId64 " %s restored from the bucket", first,
+			       next - 1, copy->upkeep.options.is_dry ? "would be" : "are");
+}
 
-	if (!range)
-		return tank_fail_memory(err);
-	*range = (struct tank_lost){ hole->at.offset, hole->next, tank_now() };
-	tank_mend_tell(copy->mender, copy->exam.segment.name,
-		       "offsets %" PRId64 "-%" PRId64 " %s lost%s", hole->at.offset, hole->next - 1,
-		       copy->upkeep.options.is_dry ? "would be" : "are",
-		       hole->is_estimate ? ", or fewer: nothing says where they ended" : "");
-	return 0;
+static int restore_or_lose(struct copy *copy, const struct tank_piece *hole, struct tank_err *err)
+{
+	struct tank_lost whole = { hole->at.offset, hole->next, tank_now() };
+	struct tank_losses missing = { 0 };
+	int64_t told = whole.first;
+	int rc = tank_restore(copy->mender->upkeep.part, whole, &copy->output, &missing, err);
+
+	for (size_t i = 0; rc == 0 && i < missing.count; i++) {
+		struct tank_lost range = missing.items[i];
+
+		tell_restored(copy, told, range.first);
+		tank_mend_tell(copy->mender, copy->exam.segment.name,
+			       "offsets %" PRId64 "-%" PRId64 " %s lost%s", range.first,
+			       range.next - 1, copy->upkeep.options.is_dry ? "would be" : "are",
+			       hole->is_estimate ? ", or fewer: nothing says where they ended" :
+						   "");
+		told = range.next;
+		rc = tank_losses_join(&copy->losses, range, 0, INT64_MAX, err);
+	}
+	if (rc == 0)
+		tell_restored(copy, told, whole.next);
+	free(missing.items);
+	return rc;
 }
 
 static int give_up(struct copy *copy, const struct tank_piece *hole, struct tank_err *err)
@@ -128,7 +148,7 @@ static int give_up(struct copy *copy, const struct tank_piece *hole, struct tank
 			"%s %" PRId64 " bytes from byte %" PRId64 " to " TANK_QUARANTINE_DIR "/%s",
 			is_dry ? "would move" : "moved", hole->size, hole->at.position, saved);
 	return hole->kind == TANK_DAMAGE && hole->next > hole->at.offset ?
-		       record_loss(copy, hole, err) :
+		       restore_or_lose(copy, hole, err) :
 		       0;
 }
 
@@ -285,7 +305,7 @@ static int replace(struct copy *copy, bool is_active, struct tank_err *err)
 	bool is_dry = copy->upkeep.options.is_dry;
 	struct stat st;
 
-	if (!copy->batches &&
+	if (!copy->batches && !copy->output.at.position &&
 	    (copy->home.format->has_implicit_offsets || copy->next == copy->output.indexer.base))
 		return replace_by_nothing(copy, is_active, err);
 	if (fstat(copy->exam.fd, &st))

@@ -1,6 +1,7 @@
 #include "inspect/repair.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/lock.h"
@@ -12,6 +13,7 @@
 #include "log/maintenance.h"
 #include "log/producers.h"
 #include "log/quarantine.h"
+#include "log/window.h"
 
 struct repair {
 	struct tank_mender mender;
@@ -144,23 +146,54 @@ static int treat_book(void *context, struct tank_partition *part, const char *na
 	return -failed;
 }
 
+static int give_up(struct repair *repair, const char *name, int64_t first, int64_t next,
+		   struct tank_err *err)
+{
+	struct tank_lost range = { first, next, tank_now() };
+
+	if (first >= next)
+		return 0;
+	if (!repair->is_dry &&
+	    tank_lost_add(repair->part, &(struct tank_losses){ &range, 1, 1 }, err))
+		return -1;
+	tank_mend_tell(&repair->mender, name, "offsets %" PRId64 "-%" PRId64 " %s lost", first,
+		       next - 1, repair->is_dry ? "would be" : "are");
+	return 0;
+}
+
+/* Segments that were deleted before they were pushed stop every push, until they are given up. */
+static int treat_unpushed(struct repair *repair, struct tank_err *err)
+{
+	struct tank_partition *part = repair->part;
+	struct tank_losses known = { 0 };
+	struct tank_window window;
+	struct tank_tail tail;
+
+	if (!part->has_window)
+		return 0;
+	int rc = tank_tail_find(part, &tail, err) || tank_window_find(part, &window, err) ||
+		 tank_lost_load(part, &known, err);
+	if (rc == 0 && window.is_owner &&
+	    !tank_losses_cover(&known, window.committed, tail.local_start))
+		rc = give_up(repair, TANK_WINDOW_FILE, window.committed, tail.local_start, err);
+	free(known.items);
+	return rc ? -1 : 0;
+}
+
 static int treat_hint(struct repair *repair, struct tank_err *err)
 {
 	struct tank_partition *part = repair->part;
+	struct tank_window window;
 	struct tank_tail tail;
 
-	if (hold_writers(repair, err) || tank_tail_find(part, &tail, err))
+	if (hold_writers(repair, err) || tank_tail_find(part, &tail, err) ||
+	    tank_window_find(part, &window, err))
 		return -1;
-	if (!tail.has_segment && tail.is_missing && tail.local_start < tail.unused) {
-		struct tank_lost range = { tail.local_start, tail.unused, tank_now() };
-
-		if (!repair->is_dry &&
-		    tank_lost_add(part, &(struct tank_losses){ &range, 1, 1 }, err))
-			return -1;
-		tank_mend_tell(&repair->mender, tail.hint.end.segment.name,
-			       "offsets %" PRId64 "-%" PRId64 " %s lost", range.first,
-			       range.next - 1, repair->is_dry ? "would be" : "are");
-	}
+	/* What the bucket has is as good as evicted. */
+	if (!tail.has_segment && tail.is_missing &&
+	    give_up(repair, tail.hint.end.segment.name,
+		    TANK_MAX(tail.local_start, window.committed), tail.unused, err))
+		return -1;
 	tank_mend_tell(&repair->mender, TANK_HINT_FILE, "%s",
 		       repair->is_dry ? "would be made anew" : "made anew");
 	return tank_mend_drop_hint(&repair->mender, err);
@@ -191,7 +224,7 @@ static int repair_locked(struct repair *repair, struct tank_check *check, struct
 	if (tank_check_partition_books(check, part, treat_book, repair, err) ||
 	    tank_check_segments(check, part, &repair->mender.upkeep.config, treat_segment, repair,
 				err) ||
-	    settle_end(repair, err))
+	    settle_end(repair, err) || treat_unpushed(repair, err))
 		return -1;
 	int rc = tank_check_hint(check, part, err);
 	return rc > 0 ? treat_hint(repair, err) : rc;

@@ -110,3 +110,25 @@ int tank_eviction_expire(const struct tank_eviction *eviction, struct tank_upkee
 	}
 	return 0;
 }
+
+int tank_eviction_check_reach(const struct tank_eviction *eviction,
+			      const struct tank_partition *part, int64_t offset,
+			      struct tank_err *err)
+{
+	const struct tank_window *window = &eviction->window;
+	const char *name = part->topic->name;
+
+	if (!eviction->has_bucket || offset <= window->start)
+		return 0;
+	if (window->serial && !window->is_owner)
+		return tank_fail(err, 0,
+				 "%s/%d: only its owner, %s, can take records out of the bucket",
+				 name, part->number, window->owner);
+	if (offset > window->committed)
+		return tank_fail(
+			err, 0,
+			"%s/%d: records leave the log only once they are in the bucket; run "
+			"tank-sync %s first",
+			name, part->number, name);
+	return 0;
+}

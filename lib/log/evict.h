@@ -27,4 +27,9 @@ int tank_eviction_expire(const struct tank_eviction *eviction, struct tank_upkee
 			 const struct tank_retention *retention, int64_t local_start,
 			 struct tank_err *err);
 
+/* Fails unless this machine can take the offsets below `offset` out of the whole log now. */
+int tank_eviction_check_reach(const struct tank_eviction *eviction,
+			      const struct tank_partition *part, int64_t offset,
+			      struct tank_err *err);
+
 #endif

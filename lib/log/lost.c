@@ -61,39 +61,81 @@ static int compare(const void *a, const void *b)
 	return (left->first > right->first) - (left->first < right->first);
 }
 
-static void encode(struct tank_losses *losses, struct tank_buf *out)
+int tank_losses_join(struct tank_losses *losses, struct tank_lost range, int64_t first,
+		     int64_t next, struct tank_err *err)
 {
-	qsort(losses->items, losses->count, sizeof *losses->items, compare);
-	tank_state_begin(out, &kind);
-	for (size_t i = 0; i < losses->count;) {
-		struct tank_lost range = losses->items[i];
+	size_t kept = 0;
 
-		for (i++; i < losses->count && losses->items[i].first <= range.next; i++) {
-			range.next = TANK_MAX(range.next, losses->items[i].next);
-			range.time = TANK_MAX(range.time, losses->items[i].time);
+	range.first = TANK_MAX(range.first, first);
+	range.next = TANK_MIN(range.next, next);
+	if (range.first >= range.next)
+		return 0;
+	if (append(losses, range, err))
+		return -1;
+	qsort(losses->items, losses->count, sizeof *losses->items, compare);
+	for (size_t i = 1; i < losses->count; i++) {
+		struct tank_lost *last = &losses->items[kept], *later = &losses->items[i];
+
+		if (later->first > last->next) {
+			losses->items[++kept] = *later;
+		} else {
+			last->next = TANK_MAX(last->next, later->next);
+			last->time = TANK_MAX(last->time, later->time);
 		}
-		tank_state_add(out, range.first);
-		tank_state_add(out, range.next);
-		tank_state_add(out, range.time);
 	}
+	losses->count = kept + 1;
+	return 0;
+}
+
+bool tank_losses_cover(const struct tank_losses *losses, int64_t first, int64_t next)
+{
+	for (size_t i = 0; i < losses->count; i++)
+		if (losses->items[i].first <= first && next <= losses->items[i].next)
+			return true;
+	return false;
+}
+
+static int save(struct tank_partition *part, const struct tank_losses *losses, struct tank_err *err)
+{
+	struct tank_buf file = { 0 };
+
+	tank_state_begin(&file, &kind);
+	for (size_t i = 0; i < losses->count; i++) {
+		tank_state_add(&file, losses->items[i].first);
+		tank_state_add(&file, losses->items[i].next);
+		tank_state_add(&file, losses->items[i].time);
+	}
+	int rc = tank_state_save(&part->dir, TANK_LOST_FILE, &file, err);
+	tank_buf_free(&file);
+	return rc;
 }
 
 int tank_lost_add(struct tank_partition *part, const struct tank_losses *losses,
 		  struct tank_err *err)
 {
 	struct tank_losses all = { 0 };
-	struct tank_buf file = { 0 };
 
 	if (!losses->count)
 		return 0;
 	int rc = tank_lost_load(part, &all, err);
 	for (size_t i = 0; rc == 0 && i < losses->count; i++)
-		rc = append(&all, losses->items[i], err);
-	if (rc == 0) {
-		encode(&all, &file);
-		rc = tank_state_save(&part->dir, TANK_LOST_FILE, &file, err);
-	}
-	tank_buf_free(&file);
+		rc = tank_losses_join(&all, losses->items[i], 0, INT64_MAX, err);
+	if (rc == 0)
+		rc = save(part, &all, err);
 	free(all.items);
+	return rc;
+}
+
+int tank_lost_cut(struct tank_partition *part, int64_t offset, struct tank_err *err)
+{
+	struct tank_losses all = { 0 }, kept = { 0 };
+	int rc = tank_lost_load(part, &all, err);
+
+	for (size_t i = 0; rc == 0 && i < all.count; i++)
+		rc = tank_losses_join(&kept, all.items[i], 0, offset, err);
+	if (rc == 0 && all.count && all.items[all.count - 1].next > offset)
+		rc = save(part, &kept, err);
+	free(all.items);
+	free(kept.items);
 	return rc;
 }

@@ -35,5 +35,12 @@ int tank_lost_load(struct tank_partition *part, struct tank_losses *out, struct 
 /* Durably joins these to the file's. The caller holds the maintenance lock. */
 int tank_lost_add(struct tank_partition *part, const struct tank_losses *losses,
 		  struct tank_err *err);
+/* Forgets those from `offset` on, which now belong to other records. The same lock is held. */
+int tank_lost_cut(struct tank_partition *part, int64_t offset, struct tank_err *err);
+
+/* In memory: adds what of the range lies from `first` up to `next`, and keeps them in order. */
+int tank_losses_join(struct tank_losses *losses, struct tank_lost range, int64_t first,
+		     int64_t next, struct tank_err *err);
+bool tank_losses_cover(const struct tank_losses *losses, int64_t first, int64_t next);
 
 #endif

@@ -12,6 +12,7 @@
 #include "log/quarantine.h"
 #include "log/spans.h"
 #include "log/tail.h"
+#include "log/window.h"
 
 /* More zeros than this are a broker's preallocation, and not worth a copy. */
 #define ZEROS_WORTH_KEEPING ((int64_t)TANK_MIB)
@@ -253,8 +254,14 @@ static int roll_past_damage(struct recovery *recovery, struct tank_err *err)
 static void pass_lost_offsets(struct recovery *recovery)
 {
 	struct tank_losses losses = { 0 };
+	struct tank_window window;
 	struct tank_err err;
 
+	/* A follower takes its offsets from the bucket, and hears of a loss before it gets there.
+	 */
+	if (tank_window_find(recovery->active->part, &window, &err) == 0 && window.location &&
+	    !window.is_owner)
+		return;
 	if (tank_lost_load(recovery->active->part, &losses, &err))
 		tank_warn("%s", err.msg);
 	else if (losses.count)

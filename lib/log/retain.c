@@ -228,7 +228,8 @@ int tank_retain(struct tank_upkeep *upkeep, const struct tank_retention *retenti
 			err, TANK_OUT_OF_RANGE,
 			"%s: offset %" PRId64 " is past the log, which ends before %" PRId64,
 			upkeep->part->dir.path, retention->before_offset, upkeep->active.next);
-	if (tank_eviction_load(&eviction, upkeep, err))
+	if (tank_eviction_load(&eviction, upkeep, err) ||
+	    tank_eviction_check_reach(&eviction, upkeep->part, retention->before_offset, err))
 		return -1;
 	/* These two need space, and a full disk is just when the removals must go ahead. */
 	int roll_rc = roll(upkeep, retention->before_offset, &deferred) ||

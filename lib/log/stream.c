@@ -7,6 +7,7 @@
 #include "base/stop.h"
 #include "log/order.h"
 #include "log/resumption.h"
+#include "log/window.h"
 
 #define DESCRIPTORS_PER_SOURCE 2
 /* What all the partitions of a merge may read ahead between them. */
@@ -496,16 +497,28 @@ static int raise_watermark(struct tank_stream *stream, struct tank_stream_topic 
 			   struct tank_err *err)
 {
 	int64_t watermark = tank_order_published(&entry->topic);
+	bool is_due = tank_monotonic_ms() >= entry->watermark_due;
 
-	if (tank_monotonic_ms() >= entry->watermark_due) {
+	if (is_due) {
 		entry->watermark_due = tank_monotonic_ms() + WATERMARK_SEARCH_MS;
 		if (tank_order_find_watermark(&entry->topic, &watermark, err))
 			return -1;
 	}
-	entry->watermark = TANK_MAX(entry->watermark, watermark);
-	for (size_t i = 0; i < stream->sources.count; i++)
-		if (stream->sources.items[i]->topic == &entry->topic)
-			stream->sources.items[i]->cursor.reader.stop = entry->watermark;
+	/* A take-over lowers it, and a reader that waits at it would not see what was set aside. */
+	bool is_pulled = (is_due || watermark < entry->watermark) &&
+			 tank_window_find_watermark(&entry->topic, &watermark);
+	entry->watermark = is_pulled ? watermark : TANK_MAX(entry->watermark, watermark);
+	for (size_t i = 0; i < stream->sources.count; i++) {
+		struct tank_source *source = stream->sources.items[i];
+
+		if (source->topic != &entry->topic)
+			continue;
+		source->cursor.reader.stop = entry->watermark;
+		if (is_pulled && !source->has_failed &&
+		    tank_reader_refresh(&source->cursor.reader, err))
+			drop(stream, source, err);
+		set_aside(source);
+	}
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "branch/parting.h"
 #include "log/appender.h"
 #include "log/group.h"
+#include "log/lost.h"
 #include "log/maintenance.h"
 #include "log/order.h"
 #include "log/producers.h"
@@ -247,7 +248,8 @@ int tank_aside_finish(struct tank_mirror *mirror, bool *has_moved, struct tank_e
 
 	name_branch(mirror, name);
 	int rc = lock < 0 || move_records(mirror, name, has_moved, err) ||
-		 rewind_producers(mirror, err);
+		 rewind_producers(mirror, err) ||
+		 tank_lost_cut(&mirror->part, mirror->window.cut, err);
 	tank_file_close(&lock);
 	if (rc || rewind_groups(mirror, err))
 		return -1;

@@ -12,6 +12,7 @@
 #include "remote/current.h"
 #include "remote/kin.h"
 #include "remote/loan.h"
+#include "remote/losses.h"
 
 typedef int partition_step(struct tank_replica *replica, struct tank_partition *part,
 			   struct tank_err *err);
@@ -59,8 +60,9 @@ static int require_empty(struct tank_replica *replica, struct tank_partition *pa
 				 replica->topic.name, replica->wanted.url);
 	return tank_fail(
 		err, 0,
-		"%s: %s already holds another topic of that name; clone that elsewhere, or "
-		"give this one another remote.url",
+		"%s: %s already holds another topic of that name; give this one another "
+		"remote.url, or clone that one into another directory, to append these records "
+		"to it or to remove it with tank-rmtopic --remote",
 		replica->topic.name, replica->wanted.url);
 }
 
@@ -115,7 +117,8 @@ static int replace_head(struct tank_replica *replica, struct tank_partition *par
 	if (!tank_array_add(&head->epochs))
 		return tank_fail_memory(err);
 	head->epochs.items[0] = last;
-	if (tank_loan_take(replica, part->number, head, err))
+	if (tank_loan_take(replica, part->number, head, err) ||
+	    tank_losses_push(part, head->start, head, err))
 		return -1;
 	/* The claim of a killed run stays: its write may yet land. */
 	if (tank_replica_claim_head(replica, window.claim > 0 ? window.claim : replica->claim, head,

@@ -67,7 +67,8 @@ int tank_catalog_load(struct tank_catalog *catalog, struct tank_err *err)
 		return found < 0 ? -1 : 0;
 	tank_fail_as(
 		err, TANK_DAMAGED,
-		"is missing: the topic's first push has not finished, or objects were deleted");
+		"is missing: the topic's first push has not finished, or objects were deleted; "
+		"put them back, or give the topic a new remote.url on its owner");
 	return tank_bucket_fail_in(&replica->bucket,
 				   tank_path_of_head(&replica->link.ref, catalog->partition).text,
 				   err);

@@ -39,6 +39,7 @@ void tank_head_free(struct tank_head *head)
 {
 	free(head->epochs.items);
 	free(head->pins.items);
+	free(head->losses.items);
 	tank_buf_free(&head->other_lines);
 	*head = (struct tank_head){ 0 };
 }
@@ -75,6 +76,16 @@ static bool parse_pin(struct tank_bytes value, struct tank_head *head)
 	       tank_ref_parse_branch(value, pin->branch);
 }
 
+static bool parse_loss(struct tank_bytes value, struct tank_head *head)
+{
+	struct tank_lost range = { 0 };
+	struct tank_err ignored;
+
+	return tank_response_int(tank_bytes_take(&value, ' '), &range.first) &&
+	       tank_response_int(tank_bytes_take(&value, ' '), &range.next) &&
+	       tank_losses_join(&head->losses, range, 0, TANK_OFFSET_MAX, &ignored) == 0;
+}
+
 static bool parse_line(struct tank_bytes line, struct tank_head *head, unsigned *seen)
 {
 	struct tank_bytes value = line, name = tank_bytes_take(&value, ' ');
@@ -105,6 +116,8 @@ static bool parse_line(struct tank_bytes line, struct tank_head *head, unsigned 
 		return tank_public_key_parse(value, &head->owner_key);
 	if (is(name, "pin"))
 		return parse_pin(value, head);
+	if (is(name, "lost"))
+		return parse_loss(value, head);
 	tank_buf_add(&head->other_lines, line.data, line.len);
 	tank_buf_add_byte(&head->other_lines, '\n');
 	return !head->other_lines.failed;
@@ -148,6 +161,10 @@ void tank_head_add_lines(const struct tank_head *head, struct tank_buf *out)
 	for (size_t i = 0; i < head->pins.count; i++)
 		tank_buf_printf(out, "pin %" PRId64 " %" PRId64 " %s\n", head->pins.items[i].first,
 				head->pins.items[i].next, head->pins.items[i].branch);
+	for (size_t i = 0; i < head->losses.count; i++)
+		if (head->losses.items[i].next > head->start)
+			tank_buf_printf(out, "lost %" PRId64 " %" PRId64 "\n",
+					head->losses.items[i].first, head->losses.items[i].next);
 	tank_buf_add(out, head->other_lines.data, head->other_lines.len);
 }
 

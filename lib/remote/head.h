@@ -9,6 +9,7 @@
 #ifndef TANK_REMOTE_HEAD_H
 #define TANK_REMOTE_HEAD_H
 
+#include "log/lost.h"
 #include "log/window.h"
 #include "remote/document.h"
 #include "remote/keyspace.h"
@@ -55,6 +56,7 @@ struct tank_head {
 	/* In partition 0 of a topic with one order: every partition has committed all below it. */
 	int64_t watermark;
 	TANK_ARRAY(struct tank_loan) pins;
+	struct tank_losses losses;   /* what a repair gave up before it was pushed */
 	struct tank_buf other_lines; /* of later releases: written back as they are */
 
 	struct tank_hex signer;

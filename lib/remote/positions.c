@@ -115,6 +115,7 @@ static void forget_groups(struct tank_roster *roster)
 {
 	while (roster->groups.count)
 		tank_group_close(&roster->groups.items[--roster->groups.count]);
+	tank_names_free(&roster->damaged);
 	roster->has_groups = false;
 }
 
@@ -145,6 +146,11 @@ static int load_groups(struct tank_roster *roster, const struct tank_topic *topi
 			rc = -1;
 		else
 			tank_dir_close(&group->slot.dir); /* there may be thousands */
+		if (rc && err->status == TANK_DAMAGED) {
+			roster->damage = *err;
+			tank_group_close(&roster->groups.items[--roster->groups.count]);
+			rc = tank_names_add(&roster->damaged, names.items[i], err);
+		}
 	}
 	tank_names_free(&names);
 	roster->has_groups = rc == 0;
@@ -226,6 +232,13 @@ int tank_positions_push(struct tank_mirror *mirror, struct tank_roster *roster,
 		if (offset >= 0)
 			rc = add_mark(&now, tank_bytes_of(group->slot.name),
 				      TANK_MIN(offset, head->next), err);
+	}
+	for (size_t i = 0; rc == 0 && i < roster->damaged.count; i++) {
+		struct mark like = { roster->damaged.items[i], 0 };
+		int64_t offset = marked(&was, &like);
+
+		if (offset >= 0)
+			rc = add_mark(&now, tank_bytes_of(like.group), offset, err);
 	}
 	sort_and_fingerprint(&now);
 	if (rc == 0 &&
@@ -325,7 +338,7 @@ static bool is_in_bucket(const struct tank_mirror *mirror, const struct tank_ros
 }
 
 /* `stored` is -1 for a position that has left the bucket. */
-static int follow(struct tank_mirror *mirror, const struct tank_roster *roster, const char *name,
+static int follow(struct tank_mirror *mirror, struct tank_roster *roster, const char *name,
 		  int64_t was, int64_t stored, struct tank_err *err)
 {
 	struct tank_move move = { mirror->part.number, stored, .purged = TANK_PURGED_BY_NOW };
@@ -340,11 +353,13 @@ static int follow(struct tank_mirror *mirror, const struct tank_roster *roster, 
 	else if (rc == 0 && stored < 0 && here == was && !is_in_bucket(mirror, roster, &group))
 		rc = tank_group_delete(&group, false, err);
 	tank_group_close(&group);
+	if (rc && err->status == TANK_DAMAGED)
+		roster->damage = *err;
 	/* A group that is running here is moving its position itself. */
-	return rc && err->status != TANK_BUSY ? -1 : 0;
+	return rc && err->status != TANK_BUSY && err->status != TANK_DAMAGED ? -1 : 0;
 }
 
-static int follow_all(struct tank_mirror *mirror, const struct tank_roster *roster,
+static int follow_all(struct tank_mirror *mirror, struct tank_roster *roster,
 		      const struct marks *now, const struct marks *was, struct tank_err *err)
 {
 	for (const struct mark *mark = now->items; mark && mark < now->items + now->count; mark++)

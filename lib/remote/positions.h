@@ -15,6 +15,8 @@
 struct tank_roster {
 	TANK_ARRAY(struct tank_group) groups;
 	struct tank_names paths;
+	struct tank_names damaged; /* these groups keep the positions that the bucket has */
+	struct tank_err damage;	   /* of one of them, for the caller to report at the end */
 	bool has_groups, has_paths;
 };
 

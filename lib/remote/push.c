@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "log/reader.h"
 #include "log/sync.h"
+#include "remote/losses.h"
 
 #define UPLOADS 5
 /* A long push commits this often, so that an interruption costs little. */
@@ -33,7 +34,7 @@ struct push {
 	struct tank_reader reader;
 	struct upload uploads[UPLOADS];
 	size_t turn; /* counts the objects begun; the one being filled is turn % UPLOADS */
-	int64_t segment_base;
+	int64_t first, segment_base;
 	int64_t next; /* these two are as of the last batch taken */
 	struct tank_totals totals;
 	int64_t uncommitted_bytes;
@@ -59,7 +60,8 @@ static int commit(struct push *push, struct tank_err *err)
 		return 0;
 	push->uncommitted_bytes = 0;
 	mirror->window.committed = mirror->catalog.head.next;
-	if (tank_mirror_commit(mirror, err) == 0)
+	if (tank_losses_push(&mirror->part, push->first, &mirror->catalog.head, err) == 0 &&
+	    tank_mirror_commit(mirror, err) == 0)
 		return 0;
 	mirror->window = mirror->saved;
 	push->has_failed_upload = true;
@@ -191,6 +193,27 @@ static int take(struct push *push, const struct tank_batch *batch, struct tank_e
 	return cover(push, batch->first, err) ? -1 : add(push, batch, err);
 }
 
+/* Of the offsets between the bucket's end and the first that is here. */
+static int require_given_up(struct push *push, struct tank_err *err)
+{
+	struct tank_partition *part = &push->mirror->part;
+	int64_t next = push->reader.local_start;
+	struct tank_lost lost;
+
+	if (push->next >= next)
+		return 0;
+	int found = tank_lost_find(part, push->next, &lost, err);
+	if (found < 0)
+		return -1;
+	if (found && lost.first <= push->next && lost.next >= next)
+		return cover(push, next, err);
+	return tank_fail_as(err, TANK_DAMAGED,
+			    "%s: offsets %" PRId64 "-%" PRId64
+			    " are neither here nor in the bucket; put their segments back, or give "
+			    "them up with tank-fsck --repair %s",
+			    part->dir.path, push->next, next - 1, part->topic->name);
+}
+
 static int read_all(struct push *push, int64_t end, struct tank_err *err)
 {
 	const struct tank_mirror *mirror = push->mirror;
@@ -202,13 +225,8 @@ static int read_all(struct push *push, int64_t end, struct tank_err *err)
 
 	if (tank_reader_open(reader, mirror->part.topic, mirror->part.number, err))
 		return -1;
-	if (first < reader->local_start)
-		return tank_fail_as(err, TANK_DAMAGED,
-				    "%s: offsets %" PRId64 "-%" PRId64
-				    " are neither here nor in the bucket; put their segments back, "
-				    "or give the topic a new remote.url",
-				    mirror->part.dir.path, first, reader->local_start - 1);
-	if (tank_reader_seek(reader, first, err))
+	if (require_given_up(push, err) ||
+	    tank_reader_seek(reader, TANK_MAX(first, reader->local_start), err))
 		return -1;
 	reader->stop = end;
 	while ((rc = tank_reader_next(reader, &batch, err)) > 0) {
@@ -268,9 +286,11 @@ int tank_push(struct tank_mirror *mirror, int64_t end, struct tank_err *err)
 	struct push *push = malloc(sizeof *push);
 	if (!push)
 		return tank_fail_memory(err);
-	*push = (struct push){
-		.mirror = mirror, .segment_base = -1, .next = first, .totals = head->totals
-	};
+	*push = (struct push){ .mirror = mirror,
+			       .first = first,
+			       .segment_base = -1,
+			       .next = first,
+			       .totals = head->totals };
 	int rc = finish(push, read_all(push, end, err), err);
 	tank_reader_close(&push->reader);
 	for (size_t i = 0; i < UPLOADS; i++)

@@ -14,6 +14,7 @@
 #include "remote/aside.h"
 #include "remote/attach.h"
 #include "remote/current.h"
+#include "remote/losses.h"
 #include "remote/positions.h"
 #include "remote/pull.h"
 #include "remote/push.h"
@@ -165,7 +166,7 @@ static int follow(struct tank_mirror *mirror, struct job *job, struct tank_tail 
 	     tank_mirror_check_fit(replica, &mirror->part, &mirror->config, err)))
 		return -1;
 	mirror->config.values[TANK_REMOTE_URL] = 0;
-	if (tank_pull(mirror, tail, err))
+	if (tank_losses_pull(&mirror->part, head, err) || tank_pull(mirror, tail, err))
 		return -1;
 	return job->roster ? tank_positions_pull(mirror, job->roster, err) : 0;
 }
@@ -357,6 +358,8 @@ int tank_sync_topic(struct tank_replica *replica, const struct tank_sync_options
 		return -1;
 	int rc = (is_ordered(replica) ? sync_in_order : sync_partitions)(replica, options, &round,
 									 err);
+	if (roster.damage.status != TANK_OK)
+		options->on_failure(options->context, &roster.damage);
 	tank_roster_free(&roster);
 	return rc;
 }

@@ -211,3 +211,28 @@ forge() {
 	get_object "$HEAD" | forge a "$HEAD" 's/^serial .*/serial 99/'
 	refuses 1 'signed by a revoked key' tank-sync t
 }
+
+@test "one order: a follower that read records which are set aside exits 4 at once" {
+	remote_topic o -p 2 -c offset.scope=topic
+	tank-append o -p 0 -m 0
+	tank-sync o
+	add_machine b o
+	tank-append o -p 0 -m 1 -m 2 -m 3
+	start tank-cat o -f >seen 2>told
+	wait_until has_lines 4 seen
+	on b tank-sync --take-over o
+	on b tank-append o -p 1 -m other
+	on b tank-sync o
+	expect 1 tank-sync o
+	finish "$pid" 4
+	grep 'offsets 1-3 were set aside after they were read' told
+}
+
+@test "--before-offset fails where it could not take the records out of the log" {
+	on b refuses 1 'only its owner' tank-retain t -p 0 --before-offset 3
+	tank-append t -p 0 -m 4
+	refuses 1 'run tank-sync t first' tank-retain t -p 0 --before-offset 4
+	tank-sync t
+	quietly tank-retain t -p 0 --before-offset 4
+	prints '' tank-cat t -p 0
+}

@@ -1,0 +1,41 @@
+#include "remote/losses.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "log/maintenance.h"
+
+int tank_losses_push(struct tank_partition *part, int64_t first, struct tank_head *head,
+		     struct tank_err *err)
+{
+	struct tank_losses here = { 0 };
+	int rc = tank_lost_load(part, &here, err);
+
+	for (size_t i = 0; rc == 0 && i < here.count; i++)
+		rc = tank_losses_join(&head->losses, here.items[i], first, head->next, err);
+	free(here.items);
+	return rc;
+}
+
+int tank_losses_pull(struct tank_partition *part, const struct tank_head *head,
+		     struct tank_err *err)
+{
+	struct tank_losses here = { 0 }, news = { 0 };
+	int lock = -1, rc = head->losses.count ? tank_lost_load(part, &here, err) : 0;
+
+	for (size_t i = 0; rc == 0 && i < head->losses.count; i++) {
+		struct tank_lost range = head->losses.items[i];
+
+		range.time = tank_now();
+		if (!tank_losses_cover(&here, range.first, range.next))
+			rc = tank_losses_join(&news, range, 0, head->next, err);
+	}
+	if (rc == 0 && news.count) {
+		lock = tank_maintenance_lock(part, true, err);
+		rc = lock < 0 ? -1 : tank_lost_add(part, &news, err);
+	}
+	tank_file_close(&lock);
+	free(here.items);
+	free(news.items);
+	return rc;
+}

@@ -5,6 +5,7 @@
 #include "cli/table.h"
 #include "log/admin.h"
 #include "log/partition.h"
+#include "log/window.h"
 
 enum {
 	UNSET = TANK_LONG_ONLY,
@@ -108,6 +109,21 @@ static int read_config(const struct tank_topic *topic, int partition, struct tan
 	return rc;
 }
 
+static void warn_if_overruled(const struct tank_topic *topic,
+			      const struct tank_config_changes *changes)
+{
+	struct tank_window window;
+	struct tank_err ignored;
+	enum tank_key key;
+
+	for (size_t i = 0; i < changes->count; i++)
+		if (tank_key_find(changes->items[i].name, &key, &ignored) == 0 &&
+		    !tank_window_is_own_key(key) && tank_window_find_leader(topic, &window))
+			tank_warn("%s: %s is changed only here, until the owner, %s, next changes "
+				  "a setting",
+				  topic->name, tank_key_name(key), window.owner);
+}
+
 static int run(const struct tank_topic *topic, const struct request *request, struct tank_err *err)
 {
 	static const char *const origins[] = { "default", "topic", "partition" };
@@ -120,6 +136,7 @@ static int run(const struct tank_topic *topic, const struct request *request, st
 	if (request->changes.count &&
 	    tank_topic_configure(topic, request->partition, &request->changes, err))
 		return -1;
+	warn_if_overruled(topic, &request->changes);
 	/* Also after a change, which may have mended only one of the file's bad lines. */
 	if (read_config(topic, request->partition, &config, &spellings, err))
 		return request->changes.count ? tank_fail_in(err, "changed, but still wrong") : -1;

@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "log/admin.h"
+#include "log/window.h"
 
 enum {
 	IF_NOT_EXISTS = TANK_LONG_ONLY,
@@ -61,7 +62,10 @@ static int grow(const struct tank_dir *root, const char *name, int partitions, s
 
 	if (tank_topic_open(root, name, &topic, err))
 		return -1;
-	int before = topic.partitions, rc = tank_topic_grow(&topic, partitions, err);
+	int before = topic.partitions;
+	int rc = before < partitions && tank_window_admit_growth(&topic, err) ?
+			 -1 :
+			 tank_topic_grow(&topic, partitions, err);
 	if (rc == 0 && before < partitions)
 		tank_warn(
 			"%s: grew from %d to %d partitions: keys will move, so a key's new records "

@@ -1,8 +1,11 @@
 #include <errno.h>
+#include <inttypes.h>
 
 #include "cli/cli.h"
 #include "log/admin.h"
 #include "log/helper.h"
+#include "log/tail.h"
+#include "log/window.h"
 
 enum {
 	IF_EXISTS = TANK_LONG_ONLY,
@@ -36,6 +39,42 @@ static int erase_from_bucket(const struct tank_dir *root, const char *name, stru
 	return -failed;
 }
 
+/* Whoever keeps the bucket may take it that the topic can be cloned again whole. */
+static void warn_of_backlog(const struct tank_dir *root, const char *name)
+{
+	struct tank_window window;
+	struct tank_topic topic;
+	struct tank_tail tail;
+	struct tank_err ignored;
+	int partitions = tank_topic_open(root, name, &topic, &ignored) == 0 &&
+					 tank_dir_has(&topic.dir, TANK_LINK_FILE) ?
+				 topic.partitions :
+				 0;
+
+	for (int number = 0; number < partitions; number++) {
+		struct tank_partition part = tank_partition_of(&topic, number);
+
+		if (tank_tail_find(&part, &tail, &ignored) == 0 &&
+		    tank_window_find(&part, &window, &ignored) == 0 && window.is_owner &&
+		    tail.end > window.committed)
+			tank_warn("%s/%d: offsets %" PRId64 "-%" PRId64
+				  " were not in the bucket yet",
+				  name, number, window.committed, tail.end - 1);
+		tank_partition_close(&part);
+	}
+	tank_topic_close(&topic);
+}
+
+static int remove_topic(const struct tank_dir *root, const char *name, bool remote,
+			struct tank_err *err)
+{
+	if (!remote)
+		warn_of_backlog(root, name);
+	else if (erase_from_bucket(root, name, err))
+		return -1;
+	return tank_topic_remove(root, name, err);
+}
+
 int main(int argc, char **argv)
 {
 	bool if_exists = false, remote = false;
@@ -57,8 +96,7 @@ int main(int argc, char **argv)
 		return tank_cli_finish();
 	}
 	for (int i = 0; i < tank_cli.operand_count; i++)
-		if ((!remote || erase_from_bucket(&root, tank_cli.operands[i], &err) == 0) &&
-		    tank_topic_remove(&root, tank_cli.operands[i], &err) == 0)
+		if (remove_topic(&root, tank_cli.operands[i], remote, &err) == 0)
 			tank_explain("%s/%s: removed", root.path, tank_cli.operands[i]);
 		else if (!if_exists || err.code != ENOENT)
 			tank_cli_report(&err);

@@ -77,20 +77,37 @@ int tank_window_find(const struct tank_partition *part, struct tank_window *out,
 	return tank_window_load(part, out, err) < 0 ? -1 : 0;
 }
 
-bool tank_window_find_watermark(const struct tank_topic *topic, int64_t *watermark)
+bool tank_window_find_leader(const struct tank_topic *topic, struct tank_window *out)
 {
 	struct tank_partition first = tank_partition_of(topic, 0);
-	struct tank_window window;
 	struct tank_err ignored;
 
 	first.has_window = tank_dir_has(&topic->dir, "0/" TANK_WINDOW_FILE);
 	bool follows = first.has_window && tank_partition_open(&first, &ignored) == 0 &&
-		       tank_window_find(&first, &window, &ignored) == 0 && window.location &&
-		       !window.is_owner;
+		       tank_window_find(&first, out, &ignored) == 0 && out->location &&
+		       !out->is_owner;
 	tank_partition_close(&first);
+	return follows;
+}
+
+bool tank_window_find_watermark(const struct tank_topic *topic, int64_t *watermark)
+{
+	struct tank_window window;
+	bool follows = tank_window_find_leader(topic, &window);
+
 	if (follows)
 		*watermark = window.watermark;
 	return follows;
+}
+
+int tank_window_admit_growth(const struct tank_topic *topic, struct tank_err *err)
+{
+	struct tank_window window;
+
+	if (!tank_window_find_leader(topic, &window))
+		return 0;
+	return tank_fail(err, 0, "%s: only the owner of partition 0, %s, can add partitions",
+			 topic->name, window.owner);
 }
 
 bool tank_window_is_wanted(const struct tank_partition *part, const struct tank_config *config)
@@ -106,6 +123,9 @@ int tank_window_admit(const struct tank_partition *part, const struct tank_confi
 	struct tank_window window;
 	int found = config->values[TANK_REMOTE_URL] ? tank_window_load(part, &window, err) : 0;
 
+	/* A partition that came with the settings, and has not been pulled yet. */
+	if (!found && config->values[TANK_REMOTE_URL])
+		found = tank_window_find_leader(part->topic, &window);
 	if (found <= 0 || (window.is_owner && end >= window.committed))
 		return found < 0 ? -1 : 0;
 	if (window.is_owner)

@@ -51,6 +51,17 @@ static inline int64_t tank_window_log_start(const struct tank_window *window, in
 		       local_start;
 }
 
+/* How much of its disk to use is each machine's own affair, once it has said. */
+static inline bool tank_window_is_own_key(enum tank_key key)
+{
+	return key == TANK_REMOTE_URL || key == TANK_LOCAL_RETENTION_MS ||
+	       key == TANK_LOCAL_RETENTION_BYTES;
+}
+
+/* Whether another machine owns partition 0, and so the settings. Only then is *out its window. */
+bool tank_window_find_leader(const struct tank_topic *topic, struct tank_window *out);
+/* Refuses new partitions on a machine that could not push them. */
+int tank_window_admit_growth(const struct tank_topic *topic, struct tank_err *err);
 /* Whether another machine writes this topic of one order. Only then is *watermark set. */
 bool tank_window_find_watermark(const struct tank_topic *topic, int64_t *watermark);
 

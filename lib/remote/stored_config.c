@@ -213,13 +213,6 @@ int tank_stored_config_push(struct tank_replica *replica, struct tank_err *err)
 	return rc;
 }
 
-/* How much of its disk to use is each machine's own affair, once it has said. */
-static bool is_own(enum tank_key key)
-{
-	return key == TANK_REMOTE_URL || key == TANK_LOCAL_RETENTION_MS ||
-	       key == TANK_LOCAL_RETENTION_BYTES;
-}
-
 static int collect_changes(const struct tank_replica *replica, struct tank_bytes lines,
 			   int partition, struct tank_config_changes *changes, struct tank_err *err)
 {
@@ -236,13 +229,13 @@ static int collect_changes(const struct tank_replica *replica, struct tank_bytes
 		    tank_key_find(changes->items[changes->count - 1].name, &key, err))
 			tank_warn("%s: a setting in the bucket is left out: %s",
 				  replica->topic.name, err->msg);
-		else if (is_own(key) && local.origins[key])
+		else if (tank_window_is_own_key(key) && local.origins[key])
 			changes->count--;
 		else
 			is_set[key] = true;
 	}
 	for (key = 0; key < TANK_KEY_COUNT; key++)
-		if (local.origins[key] && !is_set[key] && !is_own(key) &&
+		if (local.origins[key] && !is_set[key] && !tank_window_is_own_key(key) &&
 		    tank_config_changes_unset(changes, tank_key_name(key), err))
 			return -1;
 	return 0;

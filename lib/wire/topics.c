@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "log/admin.h"
+#include "log/window.h"
 #include "wire/handlers.h"
 #include "wire/settings.h"
 
@@ -83,6 +84,8 @@ static enum tank_code grow(struct tank_call *call, const struct tank_asked_topic
 		code = tank_refuse(err, TANK_CODE_INVALID_PARTITIONS,
 				   "%s: has %d partitions already, and a topic can only grow",
 				   topic.name, topic.partitions);
+	if (!code && tank_window_admit_growth(&topic, err))
+		code = TANK_CODE_INVALID_PARTITIONS;
 	if (!code && !call->request.is_validate_only &&
 	    tank_topic_grow(&topic, (int)asked->partition_count, err))
 		code = err->code ? tank_call_blame(call, err) : TANK_CODE_INVALID_PARTITIONS;

@@ -46,7 +46,7 @@ forge() {
 	for machine in b a b; do on "$machine" quietly tank-sync t; done
 	for machine in a b; do on "$machine" prints "$(seq 5)" tank-cat t; done
 	on a refuses 1 "written by $HOSTNAME:$WORK/b" tank-append t -p 0 -m no
-	on a tank-mktopic t --grow -p 3
+	mkdir a/t/2 # as if it had grown just before it was deposed
 	on a refuses 1 'only the owner of partition 0' tank-sync t
 }
 
@@ -235,4 +235,23 @@ forge() {
 	tank-sync t
 	quietly tank-retain t -p 0 --before-offset 4
 	prints '' tank-cat t -p 0
+}
+
+@test "a follower takes no partition or record that it could not push, and is told of its settings" {
+	on b refuses 1 'only the owner of partition 0' tank-mktopic --grow -p 3 t
+	tank-mktopic --grow -p 3 t
+	tank-sync t
+	use_machine b
+	tank-sync t -p 0
+	refuses 1 'is written by .*/a;' tank-append t -p 2 -m stray
+	quietly tank-config t local.retention.bytes=1gb
+	expect 0 tank-config t remote.ack=true
+	said 'remote.ack is changed only here'
+}
+
+@test "tank-rmtopic tells of the records that a new clone will lack" {
+	tank-append t -p 0 -m 4 -m 5
+	expect 0 tank-rmtopic t
+	said 't/0: offsets 3-4 were not in the bucket'
+	on b quietly tank-rmtopic t
 }

@@ -1,0 +1,71 @@
+#!/usr/bin/env bats
+# What a release stored in a bucket opens, whole, in every later one. released/write-bucket.sh says
+# what is in it.
+# shellcheck disable=SC2030,SC2031,SC2154,SC2317 # the helpers set variables and call functions
+
+load ../helpers/common
+load ../helpers/s3
+load ../released/bucket
+load ../released/contents
+
+# in_each_release CHECK: runs it with that release's objects in a new store. The data directories
+# know their URL, so every test has the same.
+in_each_release() {
+	at_teardown store_stop
+	for saved in "$ROOT"/test/released/*/bucket.tar.gz; do
+		RELEASE=${saved%/*}
+		echo "$RELEASE"
+		find "$WORK" -mindepth 1 -delete
+		tar -x -f "$saved"
+		store_start minio
+		use_store
+		use_prefix released
+		make_keys a b gone
+		load_objects
+		"$1"
+		store_stop
+	done
+}
+
+clones_whole() {
+	use_machine new
+	quietly tank-sync --clone "$URL" --all
+	prints "$(<"$RELEASE/bucket-records.jsonl")" all_records
+	prints "$(<"$RELEASE/bucket-positions.jsonl")" all_positions
+	prints "$(seq 2 7)" tank-cat plain
+	prints "$(seq 0 4 && echo forked)" tank-cat plain+fork
+	prints "$(seq 6 7)" tank-cat plain --since '2020-01-01 06:00'
+	tank-config ordered+main -p 1 flush.secs | grep -E 'flush.secs +7 '
+	refuses 4 'offsets 1-1 expired' tank-cat plain -g late
+	refuses 4 'offsets 1-1 were damaged' tank-cat mended -g late
+	on gone tank-sync --clone "$URL" plain
+	on gone refuses 1 'was revoked' tank-sync --take-over plain
+}
+
+@test "a release's bucket is cloned with every record, position, setting, loss and key" {
+	in_each_release clones_whole
+}
+
+syncs_on() {
+	prints '' tank-fsck --all
+	prints 'owner 1' status_of plain role backlog
+	quietly tank-append ordered -m 6
+	quietly tank-sync --all
+	quietly tank-retain plain -p 0 --before-offset 6
+	prints "$(seq 0 4 && echo forked)" tank-cat plain+fork
+
+	use_machine b
+	quietly tank-sync --take-over --all
+	prints "$(seq 4 6)" tank-cat ordered -g audit
+	prints '0 9 9' tank-append plain -m more --receipt
+	quietly tank-sync --all
+
+	use_machine a
+	quietly tank-sync --all
+	prints $'6\n7\nunpushed\nmore' tank-cat plain
+	prints '' tank-cat ordered -g audit
+}
+
+@test "a release's owner pushes on, and its follower follows a switch and takes over" {
+	in_each_release syncs_on
+}

@@ -149,14 +149,12 @@ static bool is_preallocated(struct tank_scan *scan)
 }
 
 /* A writer that is killed while mending leaves its empty batch over the hint's last one. */
-static bool is_half_mended(const struct tank_partition *part, const struct tank_tail *tail,
-			   struct tank_place at)
+static bool is_half_mended(const struct tank_tail *tail, struct tank_place at)
 {
 	const struct tank_hint *hint = &tail->hint;
 
 	return tail->is_hint_whole && strcmp(hint->end.segment.name, tail->segment.name) == 0 &&
-	       is_same_dir(part, hint) && at.position > hint->mark.at.position &&
-	       at.position < hint->end.at.position;
+	       at.position > hint->mark.at.position && at.position < hint->end.at.position;
 }
 
 static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
@@ -184,7 +182,7 @@ static enum tank_scan_result pass_bad_bytes(const struct tank_partition *part,
 	if (!is_ours && result != TANK_SCAN_BATCH && !tail->segment.next &&
 	    looks_torn(part, scan, problem)) {
 		bool is_explained =
-			tail->has_hint || is_half_mended(part, tail, at) || is_preallocated(scan);
+			tail->has_hint || is_half_mended(tail, at) || is_preallocated(scan);
 
 		tail->doubt = is_explained ? NULL : problem;
 		return result;

@@ -255,9 +255,11 @@ void tank_feed_explain_failure(const struct tank_feed *feed, struct tank_err *er
 		tank_err_append(err, "; stopped at line %" PRIu64 " of %s",
 				tally.first_unstored & ((UINT64_C(1) << LINE_BITS) - 1),
 				name_of(feed, (int)(tally.first_unstored >> LINE_BITS)));
+	const char *doubt = err->code == EHOSTUNREACH || err->code == EROFS ?
+				    "written, but not acknowledged" :
+				    "written, but not known to be on the disk";
 	tank_err_append(err, "; %" PRId64 " record%s %s", tally.stored, is_one ? "" : "s",
-			tally.has_sync_failed ? "written, but not known to be on the disk" :
-						"stored");
+			tally.has_sync_failed ? doubt : "stored");
 	if (tally.has_unstored && tally.stored && tally.last_stored > tally.first_unstored)
 		tank_err_append(err,
 				", some of them from later lines that went to other partitions");

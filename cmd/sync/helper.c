@@ -147,7 +147,9 @@ static struct opened *find_topic(struct helper *helper, const struct tank_errand
 	if (borrows < 0) {
 		tank_err_prefix(err, "%s", message->topic);
 	} else if (!topic->replica.link.log) {
-		tank_fail(err, 0, "%s/.remote is missing; clone the topic anew",
+		tank_fail(err, 0,
+			  "%s/.remote is missing; on the owner tank-sync makes it anew; "
+			  "elsewhere clone the topic anew",
 			  topic->replica.topic.dir.path);
 	} else if (!tank_array_add(&helper->topics)) {
 		tank_fail_memory(err);

@@ -154,6 +154,17 @@ static int check_checkpoint(struct tank_check *check, const struct tank_topic *t
 	return rc < 0 ? -1 : 0;
 }
 
+static int check_link(struct tank_check *check, const struct tank_topic *topic, const char *name,
+		      struct tank_err *err)
+{
+	struct tank_buf buf = { 0 };
+	struct tank_fields fields;
+	int rc = judge(check, tank_link_read(&topic->dir, name, &buf, &fields, err), err);
+
+	tank_buf_free(&buf);
+	return rc;
+}
+
 int tank_check_topic_books(struct tank_check *check, const struct tank_topic *topic,
 			   struct tank_err *err)
 {
@@ -162,6 +173,9 @@ int tank_check_topic_books(struct tank_check *check, const struct tank_topic *to
 
 	if (topic->loose)
 		return 0;
+	if (check_link(check, topic, TANK_LINK_FILE, err) < 0 ||
+	    check_link(check, topic, TANK_LOAN_FILE, err) < 0)
+		return -1;
 	int rc = judge(check, tank_history_load(topic, &history, err), err);
 	if (rc == 0) {
 		struct tank_line line;

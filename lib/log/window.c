@@ -11,6 +11,19 @@
 
 static const struct tank_state_kind kind = { "TKRW", 1 };
 
+const struct tank_state_kind tank_link_kind = { "TKRT", 1 };
+
+int tank_link_read(const struct tank_dir *dir, const char *name, struct tank_buf *buf,
+		   struct tank_fields *fields, struct tank_err *err)
+{
+	int rc = tank_state_load(dir, name, &tank_link_kind, buf, fields, err);
+
+	if (rc < 0 && err->status == TANK_DAMAGED && strcmp(name, TANK_LINK_FILE) == 0)
+		tank_err_append(err, "; on the owner, remove it and tank-sync makes it anew; "
+				     "elsewhere clone the topic anew");
+	return rc;
+}
+
 static const size_t numbers[] = {
 	FIELD(location), FIELD(start),	FIELD(committed),  FIELD(is_owner),
 	FIELD(claim),	 FIELD(serial), FIELD(epoch),	   FIELD(site),

@@ -7,6 +7,7 @@
 #ifndef TANK_LOG_WINDOW_H
 #define TANK_LOG_WINDOW_H
 
+#include "base/state.h"
 #include "log/partition.h"
 
 #define TANK_OWNER_SIZE 256
@@ -16,6 +17,11 @@
 #define TANK_LOAN_FILE ".remote.parent"
 /* Empty. A switch made this line the topic, and the bucket may not know yet. */
 #define TANK_UNTOLD_FILE ".remote.switch"
+
+extern const struct tank_state_kind tank_link_kind;
+/* As tank_state_load, for either of the two links. */
+int tank_link_read(const struct tank_dir *dir, const char *name, struct tank_buf *buf,
+		   struct tank_fields *fields, struct tank_err *err);
 
 /* Zeroed is a partition that has not met its bucket. */
 struct tank_window {

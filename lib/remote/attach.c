@@ -75,12 +75,13 @@ static int require_whole(struct tank_replica *replica, struct tank_partition *pa
 		return -1;
 	if (tail.start == tail.local_start)
 		return 0;
-	return tank_fail(err, 0,
-			 "%s: its older records are only in %s; copy the topic's objects to %s "
-			 "first, or set remote.url back",
-			 replica->topic.name,
-			 replica->link.log ? replica->link.location.url : "its parent's bucket",
-			 replica->wanted.url);
+	return tank_fail(
+		err, 0,
+		"%s: its older records are only in %s; copy the topic's objects to %s "
+		"first, or set remote.url back; if they are gone, remove %s/" TANK_WINDOW_FILE,
+		replica->topic.name,
+		replica->link.log ? replica->link.location.url : "its parent's bucket",
+		replica->wanted.url, part->dir.path);
 }
 
 static int forget(struct tank_replica *replica, struct tank_partition *part, struct tank_err *err)
@@ -332,17 +333,46 @@ static int found_branch(struct tank_replica *replica, struct prospect *prospect,
 	return announce(replica, &prospect->stored.etag, err);
 }
 
+/* Returns 1 for a directory that has only lost its link: every head has its claim. Else 0, or -1.
+ */
+static int owns_all(struct tank_replica *replica, const struct prospect *prospect,
+		    struct tank_err *err)
+{
+	struct tank_head head = { 0 };
+	struct tank_window window;
+	int rc = !replica->link.log && prospect->stored.partitions <= replica->topic.partitions;
+
+	for (int number = 0; rc > 0 && number < prospect->stored.partitions; number++) {
+		struct tank_partition part = tank_partition_of(&replica->topic, number);
+
+		rc = tank_partition_open(&part, err) ? -1 : tank_window_load(&part, &window, err);
+		if (rc > 0)
+			rc = window.claim > 0 ? tank_replica_peek_head(replica, &prospect->ref,
+								       number, &head, err) :
+						0;
+		if (rc > 0)
+			rc = head.claim == window.claim &&
+			     head.log == prospect->stored.document.log;
+		tank_partition_close(&part);
+	}
+	tank_head_free(&head);
+	return rc;
+}
+
 static int adopt(struct tank_replica *replica, const struct prospect *prospect,
 		 struct tank_err *err)
 {
 	const struct tank_stored_config *stored = &prospect->stored;
+	int is_back = owns_all(replica, prospect, err);
 
-	if (everywhere(replica, require_empty, err) ||
-	    (!replica->is_read_only && everywhere(replica, forget, err)) ||
+	if (is_back < 0 || (!is_back && everywhere(replica, require_empty, err)) ||
+	    (!is_back && !replica->is_read_only && everywhere(replica, forget, err)) ||
 	    begin_link(replica, prospect, stored->document.log, stored->family, &stored->founder,
 		       err))
 		return -1;
 	replica->link.partitions = stored->partitions;
+	/* An owner's settings are to be pushed, not pulled. */
+	replica->link.config = is_back ? tank_fingerprint(stored->document.lines) : 0;
 	if (end_borrowing(replica, err) || tank_replica_save_link(replica, err))
 		return -1;
 	return tank_replica_refresh(replica, err);

@@ -15,8 +15,6 @@
 #define LOCK_FILE ".remote.lock"
 #define LINK_LOCK TANK_PARTITIONS_MAX
 
-static const struct tank_state_kind kind = { "TKRT", 1 };
-
 static bool take_text(struct tank_fields *fields, char *out, size_t size)
 {
 	return tank_bytes_copy(tank_fields_take_bytes(fields), out, size);
@@ -55,7 +53,7 @@ int tank_link_load(const struct tank_dir *dir, const char *name, struct tank_lin
 {
 	struct tank_buf buf = { 0 };
 	struct tank_fields fields;
-	int rc = tank_state_load(dir, name, &kind, &buf, &fields, err);
+	int rc = tank_link_read(dir, name, &buf, &fields, err);
 
 	if (rc > 0 && !decode_link(&fields, out))
 		rc = tank_state_fail_damaged(dir, name, err);
@@ -87,7 +85,7 @@ int tank_replica_save_link(struct tank_replica *replica, struct tank_err *err)
 
 	if (replica->is_read_only)
 		return 0;
-	tank_state_begin(&buf, &kind);
+	tank_state_begin(&buf, &tank_link_kind);
 	tank_state_add(&buf, link->log);
 	tank_state_add(&buf, link->family);
 	tank_state_add(&buf, link->is_founding);

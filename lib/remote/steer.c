@@ -5,6 +5,7 @@
 
 #include "base/lock.h"
 #include "branch/switch.h"
+#include "log/admin.h"
 #include "remote/attach.h"
 #include "remote/clone.h"
 #include "remote/current.h"
@@ -260,6 +261,31 @@ static int fetch_line(struct tank_replica *replica, char name[TANK_TOPIC_NAME_MA
 	return rc ? -1 : 0;
 }
 
+/* This machine's limits on its disk are for the topic, whichever line that is. */
+static int carry_own_settings(const struct tank_topic *from, const char *name, struct tank_err *err)
+{
+	struct tank_config_changes changes = { 0 };
+	char assignment[2 * TANK_SETTING_SIZE];
+	struct tank_spellings spellings;
+	struct tank_config config;
+	struct tank_topic to;
+	int rc = tank_topic_open(from->root, name, &to, err) ||
+		 tank_topic_config(from, TANK_IGNORE_UNKNOWN, &config, &spellings, err);
+
+	for (enum tank_key key = 0; rc == 0 && key < TANK_KEY_COUNT; key++) {
+		if (!tank_window_is_own_key(key) || key == TANK_REMOTE_URL || !config.origins[key])
+			continue;
+		snprintf(assignment, sizeof assignment, "%s=%s", tank_key_name(key),
+			 spellings.of[key]);
+		rc = tank_config_changes_set(&changes, assignment, err);
+	}
+	if (rc == 0 && changes.count)
+		rc = tank_topic_configure(&to, -1, &changes, err);
+	free(changes.items);
+	tank_topic_close(&to);
+	return rc ? -1 : 0;
+}
+
 static int exchange(const struct tank_replica *replica, const struct tank_family *family,
 		    const char *name, struct tank_err *err)
 {
@@ -288,7 +314,8 @@ static int follow(struct tank_replica *replica, const struct tank_sync_options *
 	struct tank_replica topic;
 
 	if (tank_family_open(&family, replica->topic.root, replica->topic.name, err) ||
-	    fetch_line(replica, name, &family, err) || exchange(replica, &family, name, err))
+	    fetch_line(replica, name, &family, err) ||
+	    carry_own_settings(&replica->topic, name, err) || exchange(replica, &family, name, err))
 		return -1;
 	int rc = open_beside(&topic, replica, family.topic, err) ||
 		 tank_sync_topic(&topic, options, err);

@@ -118,7 +118,7 @@ forge() {
 	prints '0 3 3' tank-append t -p 0 -m 4 --receipt
 	prints $'4 0\n0 0' status_of t remote_end backlog
 	rules '^PUT.*/head/ reply 503 SlowDown'
-	refuses 1 '503 SlowDown.*on this machine' tank-append t -p 0 -m 5 --receipt
+	refuses 1 '503 SlowDown.*on this machine.*not acknowledged' tank-append t -p 0 -m 5 --receipt
 	refuses 1 '503 SlowDown' tank-append t -p 0 -m 6 --id six
 	refuses 1 '503 SlowDown' tank-append t -p 0 -m 6 --id six
 	rules
@@ -254,4 +254,13 @@ forge() {
 	expect 0 tank-rmtopic t
 	said 't/0: offsets 3-4 were not in the bucket'
 	on b quietly tank-rmtopic t
+}
+
+@test "a follower keeps its own disk limit when it follows a switch" {
+	on b tank-config t local.retention.bytes=5gb
+	tank-branch t wide -p 3
+	tank-branch t --switch wide
+	on b quietly tank-sync t
+	[[ -d b/t/2 ]]
+	grep 'local.retention.bytes *= *5gb' b/t/config
 }

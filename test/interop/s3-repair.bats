@@ -130,3 +130,39 @@ one_by_one() {
 	on b prints "$(seq 2 4)" tank-cat t -g hurt
 	on b prints 4 tank-cat t -g sound
 }
+
+@test "an owner whose link is damaged is told so, and gets it back with its backlog" {
+	remote_topic t -p 2 -c local.retention.bytes=1
+	seq 3 | tank-append t -p 0
+	tank-sync t
+	tank-retain t
+	tank-append t -p 0 -m 4
+	tank-config t flush.secs=7
+	flip a/t/.remote 30
+	refuses 3 't/.remote: damaged.*remove it' tank-fsck t
+	rm a/t/.remote
+	cp -a a deposed
+	quietly tank-sync t
+	prints "$(seq 4)" tank-cat t
+	add_machine b t
+	on b prints "$(seq 4)" tank-cat t
+	grep flush.secs b/t/config
+	on b tank-sync --take-over t -p 1
+	on deposed refuses 1 'already holds another topic' tank-sync t
+}
+
+@test "when a bucket is gone, the messages lead to a new one for what is still here" {
+	remote_topic t -c local.retention.bytes=1
+	one_by_one 1 1
+	tank-sync t
+	tank-retain t
+	one_by_one 2 2
+	for key in $(list_objects); do delete_object "$key"; done
+	refuses 3 'give the topic a new remote.url' tank-sync t
+	tank-config t "remote.url=$URL-new"
+	refuses 1 'if they are gone, remove .*/a/t/0/.remote$' tank-sync t
+	rm a/t/0/.remote
+	quietly tank-sync t
+	on b tank-sync --clone "$URL-new" t
+	on b prints 2 tank-cat t
+}

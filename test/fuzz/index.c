@@ -38,11 +38,11 @@ static void prepare(void)
 void fuzz_sow(void)
 {
 	fuzz_reset(prepare);
-	for (uint8_t flags = 0; flags <= ALL_FLAGS; flags++) {
+	for (int flags = 0; flags <= ALL_FLAGS; flags++) {
 		const char *const *paths = logs[flags & IS_TANK].indexes;
 		struct tank_buf seed = { 0 };
 
-		tank_buf_add(&seed, (uint8_t[]){ flags, 17 }, 2);
+		tank_buf_add(&seed, (uint8_t[]){ (uint8_t)flags, 17 }, 2);
 		for (int kind = 0; kind < TANK_INDEX_KINDS && paths[kind]; kind++) {
 			struct tank_bytes index = fuzz_original(paths[kind]);
 

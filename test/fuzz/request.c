@@ -205,7 +205,7 @@ static void check_logs(void)
 
 void fuzz_one(struct tank_bytes input)
 {
-	static const struct tank_client client = { { "client", 1 }, { "broker", 2 } };
+	struct tank_client client = { .own = { "client", 1 }, .advertised = { "broker", 2 } };
 	struct tank_call calls[CALLS_MAX];
 	struct tank_turn turn = { 0 };
 	struct tank_broker broker;
@@ -228,6 +228,7 @@ void fuzz_one(struct tank_bytes input)
 	tank_turn_end(&turn);
 	while (count)
 		tank_call_close(&calls[--count]);
+	tank_client_close(&client);
 	tank_store_tidy(&broker.store);
 	tank_roster_tidy(&broker.roster);
 	MUST(tank_broker_close(&broker, &fuzz_err));

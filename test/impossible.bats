@@ -74,3 +74,16 @@ refuses_at() {
 	[[ -s $TANK_DIR/t/0/${FIRST_SEGMENT%.log}.timeindex ]]
 	quietly tank-fsck t
 }
+
+@test "a hint whose mark and end share a byte but not an offset is not believed" {
+	tank-append --create t -m one -m two
+	hint=$TANK_DIR/t/0/.hint
+	head -c 220 "$hint" >end
+	tail -c +257 "$hint" | head -c 68 >mark
+	"$PYTHON" "$HELPERS/reseal.py" end 24 5000000000
+	"$PYTHON" "$HELPERS/reseal.py" mark 32 1
+	dd if=end of="$hint" conv=notrunc status=none
+	dd if=mark of="$hint" bs=256 seek=1 conv=notrunc status=none
+	prints '0 2 2' tank-append t -m six --receipt
+	prints $'one\ntwo\nsix' tank-cat t
+}

@@ -88,6 +88,8 @@ static bool is_sensible(const struct tank_hint *hint)
 	return is_within(end->segment.base, hint->mark.at.offset, end->at.offset) &&
 	       is_within(0, end->at.offset, TANK_OFFSET_MAX) &&
 	       is_within(0, hint->mark.at.position, end->at.position) &&
+	       (hint->mark.at.position < end->at.position ||
+		hint->mark.at.offset == end->at.offset) &&
 	       is_within(0, hint->mark.dropped_next, TANK_OFFSET_MAX) &&
 	       end->started >= -TANK_TIME_LIMIT &&
 	       is_within(0, end->last_position, end->at.position) &&

@@ -82,11 +82,25 @@ two_partitions() {
 	save_data
 	check() {
 		# From a pipe, so that the windows fall elsewhere.
-		quietly tank-append t --id x < <(cat input)
+		expect 0 tank-append t --id x < <(cat input)
 		tank-cat t | cmp - input
 	}
 	sweep KILL renameat restore_data check tank-append t --id x input
 	((faults >= 4))
+}
+
+@test "a write that fails while the next window is read is made up for by a rerun" {
+	needs_strace
+	numbered 1 30000 1000 >input
+	limited() (ulimit -f "$1" && "${@:2}")
+	for kib in 4000 12000 20000; do
+		tank-mktopic "t$kib"
+		# After a slow save, the writer looks at its last write before it takes another record.
+		refuses 1 'File too large' limited "$kib" traced renameat \
+			-e inject=renameat:delay_exit=60000 tank-append "t$kib" --id x input
+		quietly tank-append "t$kib" --id x input
+		tank-cat "t$kib" | cmp - input
+	done
 }
 
 @test "a partition that missed several windows gets them all" {

@@ -70,7 +70,8 @@ int tank_once_finish(struct tank_once *once, struct tank_err *err)
 	struct tank_err ignored;
 
 	/* What a failed commit had written is synced; the next run adds the rest. */
-	if (once->has_failed || checkpoint->must_remake) {
+	if (once->has_failed || tank_writer_has_failed(checkpoint->writer) ||
+	    checkpoint->must_remake) {
 		tank_writer_finish(checkpoint->writer, &ignored);
 		return 0;
 	}

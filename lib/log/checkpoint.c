@@ -113,8 +113,18 @@ static int append_output(struct tank_checkpoint *checkpoint, struct tank_err *er
 	return tank_writer_send(checkpoint->writer, err);
 }
 
+/* A writer reports a failure once, maybe while adding; silence after it does not mean stored. */
+static int check_writer(const struct tank_checkpoint *checkpoint, struct tank_err *err)
+{
+	if (!tank_writer_has_failed(checkpoint->writer))
+		return 0;
+	return tank_fail(err, 0, "%s: an earlier write failed", topic_of(checkpoint)->name);
+}
+
 int tank_checkpoint_sync(struct tank_checkpoint *checkpoint, struct tank_err *err)
 {
+	if (check_writer(checkpoint, err))
+		return -1;
 	if (!checkpoint->is_unsynced)
 		return 0;
 	if (tank_writer_finish(checkpoint->writer, err))
@@ -379,7 +389,8 @@ static int save_commit(struct tank_checkpoint *checkpoint, struct tank_bytes pro
 int tank_checkpoint_commit(struct tank_checkpoint *checkpoint, struct tank_bytes progress,
 			   struct tank_err *err)
 {
-	if ((!checkpoint->must_remake && save_commit(checkpoint, progress, err)) ||
+	if (check_writer(checkpoint, err) ||
+	    (!checkpoint->must_remake && save_commit(checkpoint, progress, err)) ||
 	    append_output(checkpoint, err))
 		return -1;
 	if (tank_bytes_equal(progress, tank_checkpoint_progress(checkpoint)))

@@ -6,7 +6,7 @@
  *
  * Step 1 is the commit point. Whoever next locks the checkpoint learns from the log how much of the
  * output is there, and adds the rest. The order of calls: open; lock; add and commit, as often as
- * needed; settle; close. A failure of any but tank_checkpoint_add leaves only closing.
+ * needed; settle; close. Any failure but that of a record which is refused leaves only closing.
  */
 #ifndef TANK_LOG_CHECKPOINT_H
 #define TANK_LOG_CHECKPOINT_H

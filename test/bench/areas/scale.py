@@ -13,14 +13,18 @@ def measure(bench: Bench) -> Iterator[Result]:
         bench.new_topic(topic)
         bench.run("tank-append", topic, *[lines.path] * copies)
 
+    def warmed(read: list[str], prints: str) -> Job:
+        """Run once before it is timed: a machine may drop the idle pages of the large log."""
+        return Job([read], prepare=lambda: bench.run(*read), prints=prints)
+
     def by_offset(topic: str, offset: int) -> Job:
         read = ["tank-cat", topic, "-o", str(offset), "-c", "1", "-F", "%o"]
-        return Job([read], prints=str(offset))
+        return warmed(read, str(offset))
 
     def by_time(topic: str, offset: int) -> Job:
         ms = bench.run("tank-cat", topic, "-o", str(offset), "-c", "1", "-F", "%T")
         read = ["tank-cat", topic, "--since", f"@{ms[:-3]}.{ms[-3:]}", "-c", "1", "-F", "%T"]
-        return Job([read], prints=ms)
+        return warmed(read, ms)
 
     def append(topic: str, _: int) -> Job:
         return Job([["tank-append", topic, "-m", "one more"]])

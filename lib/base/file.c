@@ -50,13 +50,16 @@ ssize_t tank_pread_full(int fd, void *data, size_t len, int64_t position)
 	return (ssize_t)done;
 }
 
+/* A longer write makes the kernel find huge pages to cache it, which can double its time. */
+#define WRITE_BYTES TANK_MIB
+
 size_t tank_pwrite_full(int fd, const void *data, size_t len, int64_t position)
 {
 	size_t done = 0;
 
 	while (done < len) {
-		ssize_t put =
-			pwrite(fd, (const char *)data + done, len - done, position + (int64_t)done);
+		ssize_t put = pwrite(fd, (const char *)data + done,
+				     TANK_MIN(len - done, WRITE_BYTES), position + (int64_t)done);
 
 		if (put < 0 && errno != EINTR)
 			break;

@@ -76,6 +76,28 @@ listed() {
 	prints '0 1 2 3 6 ' tank-cat t -F '%o '
 }
 
+@test "torn: a group that reads up to a torn tail syncs what is whole, and leaves the rest torn" {
+	needs_strace
+	numbered 1 2 40000 >input # a batch each
+	save_data
+	for sync in none interrupted; do
+		for loss in cut zeroed; do
+			restore_data
+			before_reboot tank-append t --no-sync input
+			[[ $sync == none ]] ||
+				expect 137 inject KILL fdatasync 1 tank-group seek t early end
+			truncate -s -100 "$LOG"
+			[[ $loss == cut ]] || truncate -s +100 "$LOG"
+			prints '0 1 2 3 ' tank-cat t -g g -F '%o '
+			prints '' listed -g g
+			expect 0 tank-append t -m f
+			said 'torn tail'
+			prints '5:f ' listed -g g
+			expect 0 tank-fsck t
+		done
+	done
+}
+
 @test "torn: offsets that a power cut took whole are not used again" {
 	tank-append t --no-sync -m d -m e
 	truncate -s $((3 * BATCH)) "$LOG"

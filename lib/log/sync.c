@@ -6,7 +6,9 @@
 
 #include "log/tail.h"
 
-bool tank_unsynced_is_sound(const struct tank_format *format, int fd, const struct tank_hint *hint)
+/* Where the whole batches after the mark stop. */
+static struct tank_place find_sound_end(const struct tank_format *format, int fd,
+					const struct tank_hint *hint)
 {
 	struct tank_scan scan = { 0 };
 	struct tank_batch batch;
@@ -16,23 +18,41 @@ bool tank_unsynced_is_sound(const struct tank_format *format, int fd, const stru
 	       tank_scan_next(&scan, &batch) == TANK_SCAN_BATCH)
 		continue;
 	tank_scan_free(&scan);
-	return scan.at.position == hint->end.at.position && scan.at.offset == hint->end.at.offset;
+	return scan.at;
+}
+
+bool tank_unsynced_is_sound(const struct tank_format *format, int fd, const struct tank_hint *hint)
+{
+	struct tank_place sound = find_sound_end(format, fd, hint);
+
+	return sound.position == hint->end.at.position && sound.offset == hint->end.at.offset;
+}
+
+static int fail_lost(const struct tank_partition *part, const struct tank_hint *hint,
+		     struct tank_err *err)
+{
+	return tank_fail(err, 0,
+			 "%s/%s: sync: bytes after %" PRId64 " were lost to an earlier failed sync",
+			 part->dir.path, hint->end.segment.name, hint->mark.at.position);
 }
 
 static int write_again(const struct tank_partition *part, int fd, const struct tank_hint *hint,
-		       struct tank_err *err)
+		       int64_t to, struct tank_err *err)
 {
 	int64_t from = hint->mark.at.position;
-	const char *name = hint->end.segment.name;
 
-	if (!tank_unsynced_is_sound(part->format, fd, hint))
-		return tank_fail(err, 0,
-				 "%s/%s: sync: bytes after %" PRId64
-				 " were lost to an earlier failed sync",
-				 part->dir.path, name, from);
-	if (tank_file_copy(fd, from, fd, from, hint->end.at.position - from))
-		return tank_fail(err, errno, "%s/%s: write", part->dir.path, name);
+	if (tank_file_copy(fd, from, fd, from, to - from))
+		return tank_fail(err, errno, "%s/%s: write", part->dir.path,
+				 hint->end.segment.name);
 	return 0;
+}
+
+static int renew_unsynced(const struct tank_partition *part, int fd, const struct tank_hint *hint,
+			  struct tank_err *err)
+{
+	if (!tank_unsynced_is_sound(part->format, fd, hint))
+		return fail_lost(part, hint, err);
+	return write_again(part, fd, hint, hint->end.at.position, err);
 }
 
 static int sync_file(const struct tank_partition *part, int fd, const char *name,
@@ -52,7 +72,7 @@ int tank_sync_segment(const struct tank_partition *part, int fd, int hint_fd,
 		if (tank_hint_write(part, hint_fd, hint, TANK_HINT_MARK, err))
 			return -1;
 	}
-	if ((is_suspect && write_again(part, fd, hint, err)) ||
+	if ((is_suspect && renew_unsynced(part, fd, hint, err)) ||
 	    sync_file(part, fd, hint->end.segment.name, err)) {
 		/* Should this write fail too, "running" stands, and has the same effect on a sync.
 		 */
@@ -63,6 +83,26 @@ int tank_sync_segment(const struct tank_partition *part, int fd, int hint_fd,
 	hint->mark.at = hint->end.at;
 	hint->mark.state = TANK_SYNC_IDLE;
 	return tank_hint_write(part, hint_fd, hint, TANK_HINT_MARK, err);
+}
+
+/*
+ * After a power cut the hint may end past a torn tail, until a writer mends that. The whole batches
+ * are then synced and the mark stays, since torn bytes below it would pass for damage.
+ */
+static int sync_active(const struct tank_partition *part, int fd, int hint_fd,
+		       struct tank_hint *hint, int64_t next, struct tank_err *err)
+{
+	bool is_trusted = tank_hint_is_fresh(hint) && tank_file_size(fd) >= hint->end.at.position;
+	struct tank_place sound =
+		is_trusted ? hint->end.at : find_sound_end(part->format, fd, hint);
+
+	if (sound.position == hint->end.at.position)
+		return tank_sync_segment(part, fd, hint_fd, hint, err);
+	if (sound.offset < next)
+		return fail_lost(part, hint, err);
+	if (write_again(part, fd, hint, sound.position, err))
+		return -1;
+	return sync_file(part, fd, hint->end.segment.name, err);
 }
 
 static int sync_locked(const struct tank_partition *part, int hint_fd,
@@ -88,7 +128,7 @@ static int sync_locked(const struct tank_partition *part, int hint_fd,
 		rc = tank_fail(err, 0, "%s/%s: was cut or replaced before it could be synced",
 			       part->dir.path, written->segment.name);
 	else if (has_hint && hint.end.segment.base == written->segment.base)
-		rc = tank_sync_segment(part, fd, hint_fd, &hint, err);
+		rc = sync_active(part, fd, hint_fd, &hint, written->end.offset, err);
 	else
 		rc = sync_file(part, fd, written->segment.name, err);
 	close(fd);

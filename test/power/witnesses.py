@@ -29,6 +29,7 @@ NEEDED: dict[str, list[str]] = {
     "group-file": ["delivery.c:sync_output:fdatasync"],
     "group-no-hint": ["sync.c:sync_tail:sync_file"],
     "group-seek": ["slot.c:tank_slot_remove:tank_dir_sync"],
+    "group-torn": ["sync.c:sync_active:sync_file"],
     "id": ["file.c:replace:fdatasync",
            "file.c:replace:tank_dir_sync",
            "slot.c:tank_slot_save:tank_dir_sync"],

@@ -95,6 +95,9 @@ NO_HINT = Step("unhint", "rm -f var/data/t/0/.hint")
 LOSING_HINT = Step("first", "sh -c '{ cat; until tank-cat t --since @{run} | grep -q ^00007; "
                    "do :; done; rm var/data/t/0/.hint; } | tank-append t --timestamp @{run}'",
                    text(lines(0, 8)))
+# The hint is left ahead of the segment, as an earlier cut can leave it.
+TORN = Step("torn", "sh -c 'tank-append t --timestamp @{run} --no-sync && "
+            f"truncate -s -5 var/data/t/0/{0:020}.log'", text(lines(0, 3)))
 USUAL = (topic(SMALL), batches(1, 3))
 TANK = "-c log.format=tank"
 
@@ -112,6 +115,8 @@ ALL: list[Scenario] = [
     Appends("append-no-hint", [UNSYNCED[0], NO_HINT, UNSYNCED[1]], setup=USUAL),
     Appends("append-losing-hint", [LOSING_HINT], setup=USUAL),
     Appends("group-no-hint", [UNSYNCED[0], NO_HINT, READ], setup=USUAL),
+    Appends("group-torn", [UNSYNCED[0], TORN, READ, UNSYNCED[1]],
+            setup=(topic(""), batches(1, 3))),
     # With no index, the writer reads the whole segment and meets the damage.
     Appends("append-damaged", [UNSYNCED[0], NO_INDEX, UNSYNCED[1], READ], stays_damaged=True,
             setup=(topic(SMALL), batches(2, 3), damaged_first_batch)),

@@ -38,7 +38,9 @@ class Copying(Grouped):
     def check(self, box: Box, history: History) -> None:
         position = box.positions("t", "g").get(0, 0)
         copy = (box.root / "out").read_text()
-        require(position >= OLD or not history.did("read"), "the position is lost")
+        # A rerun may find nothing new, and then does not answer for the run that was killed.
+        first = next((run for run in history.runs if run.step == "read"), None)
+        require(position >= OLD or not (first and first.has_succeeded), "the position is lost")
         for record in box.records("t"):
             require(record.offset >= position or record.value + "\n" in copy,
                     f"the position is past offset {record.offset}, which the output lacks")

@@ -46,6 +46,10 @@ power() {
 	power run-to events-count resume-expiry repair-file --kills --cuts 0 --reruns 0
 }
 
+@test "a rerun removes no segment before the one that replaces it is sure to stay" {
+	power compact-after-broker --kills --sweep-reruns --cuts 0 --reruns 0
+}
+
 @test "without the sync of a segment, a directory or a new file, the harness fails" {
 	expect 1 power append-roll --without '*.log'
 	assert_output --regexp 'FAILED.*(are gone|exit status 3)'

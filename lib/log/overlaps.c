@@ -147,7 +147,8 @@ int tank_overlaps_clear(struct tank_upkeep *upkeep, struct tank_err *err)
 		return 0;
 	}
 	walk.may_overrun = true;
-	int failed = check_all(&walk, err) ||
+	/* A killed run may not have synced the name of the segment that hides the others. */
+	int failed = check_all(&walk, err) || tank_upkeep_sync(upkeep, err) ||
 		     tank_dir_list(&part->dir, remove_if_index, upkeep, err) ||
 		     remove_hidden(upkeep, err) || settle_all(&walk, err);
 	tank_walk_close(&walk);

@@ -33,6 +33,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="also try each single loss before every sync")
     parser.add_argument("--kills", action="store_true",
                         help="also kill before every sync, and cut the rerun")
+    parser.add_argument("--sweep-reruns", action="store_true",
+                        help="with --kills, try each single loss early in each rerun")
     parser.add_argument("--without", metavar="PATTERN", default="",
                         help="act as if the paths that match were never synced")
     parser.add_argument("--prove", nargs="?", const="*", metavar="PATTERN",
@@ -47,7 +49,7 @@ def passes(scenario: Scenario, box: Box, arguments: argparse.Namespace) -> bool:
                     lambda sync: fnmatch.fnmatch("/" + sync.path, arguments.without))
     try:
         search.run(scenario, Effort(arguments.cuts, arguments.reruns, arguments.sweep,
-                                    arguments.kills))
+                                    arguments.kills, arguments.sweep_reruns))
     except Failure as failure:
         print(f"{scenario.name}: FAILED with seed {arguments.seed}:", "\n    ".join(failure.story),
               flush=True)

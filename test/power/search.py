@@ -10,6 +10,9 @@ from judge import Failure, Judge
 from scenario import Scenario
 from timeline import Studio, SyncFilter, Timeline
 
+# What a killed run left unsynced is at risk only until the rerun's first syncs.
+RERUN_SYNCS = 3
+
 
 @dataclass
 class Effort:
@@ -17,6 +20,7 @@ class Effort:
     reruns: int
     sweeps: bool
     kills: bool
+    sweeps_reruns: bool
 
 
 @dataclass
@@ -41,9 +45,9 @@ class Search:
                 self.judge.cut(timeline, moment, losses.any_one(moment.disk, self.dice),
                                self.seed())
 
-    def sweep(self, timeline: Timeline) -> None:
-        """Each single loss, before each sync and at the end."""
-        indexes = {*timeline.before_syncs(), len(timeline.events)}
+    def sweep(self, timeline: Timeline, syncs: int | None = None) -> None:
+        """Each single loss, before each sync, or each of the first few, and at the end."""
+        indexes = {*timeline.before_syncs()[:syncs], len(timeline.events)}
         for moment in timeline.moments(self.ignores):
             for loss in losses.single(moment.disk) if moment.index in indexes else ():
                 self.judge.cut(timeline, moment, loss, self.seed())
@@ -71,7 +75,10 @@ class Search:
         if effort.sweeps:
             self.sweep(straight)
         for index in straight.before_syncs() if effort.kills else ():
-            self.sample(self.interrupted(straight, index, by_kill=True), effort.cuts // 8)
+            rerun = self.interrupted(straight, index, by_kill=True)
+            self.sample(rerun, effort.cuts // 8)
+            if effort.sweeps_reruns:
+                self.sweep(rerun, RERUN_SYNCS)
         for number in range(effort.reruns):
             # Two kills for each cut, and now and then a second interruption.
             timeline = straight

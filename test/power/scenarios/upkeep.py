@@ -75,8 +75,11 @@ class AfterBroker(Compaction):
 
     def fill(self, box: Box) -> None:
         super().fill(box)
-        first, second = sorted((box.data / "t/0").glob("*.ilog"))[:2]
-        first.with_suffix(".ilog.swap").write_bytes(first.read_bytes()[:100])
+        first, second = sorted((box.data / "t/0").glob("*.ilog"),
+                               key=lambda path: int(path.name.split("-")[0]))[:2]
+        # Its name spans both, so it would hide them if it outlived the unfinished one.
+        merged = f"{first.name.split('-')[0]}-{second.name.split('-')[1]}.swap"
+        first.with_name(merged).write_bytes(first.read_bytes()[:100])
         second.with_suffix(".ilog.cleaned").write_bytes(b"")
 
 

@@ -1,8 +1,9 @@
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
 #include "wire/server.h"
 
@@ -105,13 +106,8 @@ static void parse_options(struct request *request)
 
 static void prepare_process(void)
 {
-	struct rlimit files;
-
 	signal(SIGPIPE, SIG_IGN);
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	tank_descriptors_allow_more(INT_MAX);
 	/* One heap that keeps its pages: each batch would otherwise be mapped and faulted anew. */
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, 4 * TANK_MIB);

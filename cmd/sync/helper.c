@@ -1,36 +1,28 @@
 #include "sync/helper.h"
 
+#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/stop.h"
-#include "branch/family.h"
 #include "cli/cli.h"
 #include "remote/attach.h"
 #include "remote/erase.h"
 #include "remote/expire.h"
 #include "remote/fetch.h"
 #include "remote/steer.h"
+#include "sync/topics.h"
 
 #define SOCKET STDIN_FILENO
 /* A topic's other partitions, asked for right after, do not each wait out the retries again. */
 #define AWAY_MEMORY_MS 200
 
-struct opened {
-	struct tank_dir root;
-	struct tank_replica replica;
-	bool is_borrowing; /* its link is that of the line that it was forked from */
-	TANK_ARRAY(struct tank_catalog *) catalogs; /* by partition */
-};
-
 struct helper {
-	struct tank_session session;
-	TANK_ARRAY(struct opened *) topics; /* those that are being read */
+	struct sync_topics topics;
 	/* The last time that a topic's store was away. */
 	struct {
 		int64_t inode, at;
@@ -45,126 +37,10 @@ static bool has_parent_gone(void)
 	return poll(&end, 1, 0) > 0;
 }
 
-static void close_topic(struct opened *topic)
-{
-	for (size_t i = 0; i < topic->catalogs.count; i++) {
-		if (topic->catalogs.items[i])
-			tank_catalog_close(topic->catalogs.items[i]);
-		free(topic->catalogs.items[i]);
-	}
-	free(topic->catalogs.items);
-	tank_replica_close(&topic->replica);
-	tank_dir_close(&topic->root);
-	free(topic);
-}
-
-/* A switch renames the lines under those who are reading them or waiting for a commit. */
-static void find_name(const struct tank_dir *root, const struct tank_errand_message *message,
-		      char out[sizeof message->topic])
-{
-	struct tank_family family = { .root = root };
-	struct tank_names names = { 0 };
-	struct tank_err ignored;
-	struct stat st;
-
-	memcpy(out, message->topic, sizeof message->topic);
-	if ((message->errand.kind != TANK_FETCH && message->errand.kind != TANK_PUSH) ||
-	    (fstatat(root->fd, out, &st, 0) == 0 && (int64_t)st.st_ino == message->inode))
-		return;
-	snprintf(family.topic, sizeof family.topic, "%.*s",
-		 (int)TANK_MIN(strcspn(out, "+"), TANK_TOPIC_NAME_MAX), out);
-	tank_family_list(&family, &names, &ignored);
-	for (size_t i = 0; i < names.count; i++)
-		if (fstatat(root->fd, names.items[i], &st, 0) == 0 &&
-		    (int64_t)st.st_ino == message->inode)
-			snprintf(out, sizeof message->topic, "%s", names.items[i]);
-	tank_names_free(&names);
-}
-
-static struct opened *open_topic(struct helper *helper, const struct tank_errand_message *message,
-				 struct tank_err *err)
-{
-	struct opened *topic = calloc(1, sizeof *topic);
-
-	if (!topic) {
-		tank_fail_memory(err);
-		return NULL;
-	}
-	if (tank_dir_open(NULL, message->root, &topic->root, err)) {
-		free(topic);
-		return NULL;
-	}
-	struct tank_replica *replica = &topic->replica;
-	char name[sizeof message->topic];
-	find_name(&topic->root, message, name);
-	if (tank_replica_open(replica, &helper->session, &topic->root, name, err) == 0) {
-		if ((int64_t)replica->topic.inode == message->inode)
-			return topic;
-		tank_fail(err, 0, "%s: the topic was replaced", message->topic);
-	}
-	close_topic(topic);
-	return NULL;
-}
-
-static bool is_about(const struct opened *topic, const struct tank_errand_message *message)
-{
-	return (strcmp(topic->replica.topic.name, message->topic) == 0 ||
-		(int64_t)topic->replica.topic.inode == message->inode) &&
-	       strcmp(topic->root.path, message->root) == 0;
-}
-
-/* Once a branch is in the bucket, it may evict records that its parent never had. */
-static bool is_outdated(const struct opened *topic)
-{
-	return topic->is_borrowing && !tank_dir_has(&topic->replica.topic.dir, TANK_LOAN_FILE);
-}
-
-static void forget_topic(struct helper *helper, const struct tank_errand_message *message)
-{
-	for (size_t i = helper->topics.count; i--;) {
-		if (is_about(helper->topics.items[i], message)) {
-			close_topic(helper->topics.items[i]);
-			helper->topics.items[i] = helper->topics.items[--helper->topics.count];
-		}
-	}
-}
-
-static struct opened *find_topic(struct helper *helper, const struct tank_errand_message *message,
-				 struct tank_err *err)
-{
-	for (size_t i = 0; i < helper->topics.count; i++)
-		if (is_about(helper->topics.items[i], message) &&
-		    (int64_t)helper->topics.items[i]->replica.topic.inode == message->inode &&
-		    !is_outdated(helper->topics.items[i]))
-			return helper->topics.items[i];
-	forget_topic(helper, message);
-
-	struct opened *topic = open_topic(helper, message, err);
-	if (!topic)
-		return NULL;
-	int borrows = tank_replica_borrow(&topic->replica, err);
-	topic->is_borrowing = borrows > 0;
-	if (borrows < 0) {
-		tank_err_prefix(err, "%s", message->topic);
-	} else if (!topic->replica.link.log) {
-		tank_fail(err, 0,
-			  "%s/.remote is missing; on the owner tank-sync makes it anew; "
-			  "elsewhere clone the topic anew",
-			  topic->replica.topic.dir.path);
-	} else if (!tank_array_add(&helper->topics)) {
-		tank_fail_memory(err);
-	} else {
-		helper->topics.items[helper->topics.count - 1] = topic;
-		return topic;
-	}
-	close_topic(topic);
-	return NULL;
-}
-
 static int fetch(struct helper *helper, const struct tank_errand_message *message,
 		 struct tank_outcome *out, int *fd, struct tank_err *err)
 {
-	struct opened *topic = find_topic(helper, message, err);
+	struct sync_topic *topic = sync_topics_find(&helper->topics, message, err);
 	size_t number = (size_t)message->partition;
 
 	if (!topic)
@@ -182,7 +58,7 @@ static int fetch(struct helper *helper, const struct tank_errand_message *messag
 	if (tank_fetch(*catalog, &message->errand, out, fd, err) == 0)
 		return 0;
 	if (err->status == TANK_FAILED)
-		forget_topic(helper, message); /* its link may have changed */
+		sync_topics_forget(&helper->topics, message); /* its link may have changed */
 	return -1;
 }
 
@@ -209,7 +85,7 @@ static int change(struct helper *helper, const struct tank_errand_message *messa
 		  struct tank_outcome *out, struct tank_err *err)
 {
 	const struct tank_errand *errand = &message->errand;
-	struct opened *topic = open_topic(helper, message, err);
+	struct sync_topic *topic = sync_topic_open(&helper->topics, message, err);
 
 	if (!topic)
 		return -1;
@@ -220,7 +96,7 @@ static int change(struct helper *helper, const struct tank_errand_message *messa
 			 tank_replica_attach(replica, false, err);
 	if (rc > 0)
 		rc = run_errand(replica, (int)message->partition, errand, out, err);
-	close_topic(topic);
+	sync_topic_close(topic);
 	return rc;
 }
 
@@ -261,17 +137,6 @@ static int answer(struct helper *helper, struct tank_errand_message *message)
 	return tank_helper_answer(SOCKET, &outcome, fd);
 }
 
-/* A merge of many partitions keeps an object of each. */
-static void allow_more_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 int sync_serve_errands(void)
 {
 	struct tank_errand_message message;
@@ -286,8 +151,8 @@ int sync_serve_errands(void)
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGTTOU, SIG_IGN);
-	allow_more_files();
-	if (tank_session_open(&helper.session, has_parent_gone, &err))
+	tank_descriptors_allow_more(INT_MAX); /* a merge keeps an object of each partition */
+	if (tank_session_open(&helper.topics.session, has_parent_gone, &err))
 		tank_cli_die(&err);
 	while (tank_helper_receive(SOCKET, message.release, sizeof message.release) == 0) {
 		if (strncmp(message.release, TANK_HELPER_RELEASE, sizeof message.release) != 0) {
@@ -300,9 +165,6 @@ int sync_serve_errands(void)
 			break;
 	}
 	shutdown(SOCKET, SHUT_RDWR);
-	while (helper.topics.count)
-		close_topic(helper.topics.items[--helper.topics.count]);
-	free(helper.topics.items);
-	tank_session_close(&helper.session);
+	sync_topics_close(&helper.topics);
 	return 0;
 }

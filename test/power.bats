@@ -47,7 +47,7 @@ power() {
 }
 
 @test "a rerun removes no segment before the one that replaces it is sure to stay" {
-	power compact-after-broker --kills --sweep-reruns --cuts 0 --reruns 0
+	power compact-after-broker --sweep --kills --cuts 0 --reruns 0
 }
 
 @test "without the sync of a segment, a directory or a new file, the harness fails" {

@@ -30,11 +30,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cuts", type=int, default=6, help="random cuts of the straight run")
     parser.add_argument("--reruns", type=int, default=1, help="random interruptions, each rerun")
     parser.add_argument("--sweep", action="store_true",
-                        help="also try each single loss before every sync")
+                        help="also try each single loss before every sync, and early in reruns")
     parser.add_argument("--kills", action="store_true",
                         help="also kill before every sync, and cut the rerun")
-    parser.add_argument("--sweep-reruns", action="store_true",
-                        help="with --kills, try each single loss early in each rerun")
     parser.add_argument("--without", metavar="PATTERN", default="",
                         help="act as if the paths that match were never synced")
     parser.add_argument("--prove", nargs="?", const="*", metavar="PATTERN",
@@ -49,7 +47,7 @@ def passes(scenario: Scenario, box: Box, arguments: argparse.Namespace) -> bool:
                     lambda sync: fnmatch.fnmatch("/" + sync.path, arguments.without))
     try:
         search.run(scenario, Effort(arguments.cuts, arguments.reruns, arguments.sweep,
-                                    arguments.kills, arguments.sweep_reruns))
+                                    arguments.kills))
     except Failure as failure:
         print(f"{scenario.name}: FAILED with seed {arguments.seed}:", "\n    ".join(failure.story),
               flush=True)

@@ -20,7 +20,6 @@ class Effort:
     reruns: int
     sweeps: bool
     kills: bool
-    sweeps_reruns: bool
 
 
 @dataclass
@@ -77,7 +76,7 @@ class Search:
         for index in straight.before_syncs() if effort.kills else ():
             rerun = self.interrupted(straight, index, by_kill=True)
             self.sample(rerun, effort.cuts // 8)
-            if effort.sweeps_reruns:
+            if effort.sweeps:
                 self.sweep(rerun, RERUN_SYNCS)
         for number in range(effort.reruns):
             # Two kills for each cut, and now and then a second interruption.

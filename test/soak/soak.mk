@@ -9,8 +9,7 @@ SOAK_OPTIONS = --seed $(SEED) --keep $(BUILD)/failed
 soak: soak-power soak-syncs soak-crowd
 
 soak-power: all
-	$(PYTHON) -B test/power --build $(BUILD) $(SOAK_OPTIONS) --sweep --kills --sweep-reruns \
-		--cuts 40 --reruns 12
+	$(PYTHON) -B test/power --build $(BUILD) $(SOAK_OPTIONS) --sweep --kills --cuts 40 --reruns 12
 
 # Unoptimized, so that each call that leads to a sync has its frame on the stack.
 soak-syncs:

@@ -82,7 +82,7 @@ two_partitions() {
 	save_data
 	check() {
 		# From a pipe, so that the windows fall elsewhere.
-		expect 0 tank-append t --id x < <(cat input)
+		after_kill tank-append t --id x < <(cat input)
 		tank-cat t | cmp - input
 	}
 	sweep KILL renameat restore_data check tank-append t --id x input

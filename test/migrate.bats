@@ -206,9 +206,7 @@ check_migration() {
 	needs_strace
 	for nth in 4 5 6; do
 		expect 137 inject KILL renameat "$((nth + 1))" tank-branch t b -p 3
-		expect 0 tank-branch t --update b
-		# The kill may catch the other thread in the middle of a write.
-		assert_equal "$(sed '/warning: .*: torn tail at byte/d' <<<"$stderr")" ''
+		after_kill tank-branch t --update b
 		assert_equal "$(by_key t+b | cksum)" "$expected"
 		tank-branch t --delete b
 	done

@@ -100,6 +100,11 @@ quietly() {
 	expect 0 "$@" && assert_equal "$stderr" ''
 }
 
+# after_kill COMMAND...: as quietly, but the kill may have torn another thread's write.
+after_kill() {
+	expect 0 "$@" && assert_equal "$(sed '/warning: .*: torn tail at byte/d' <<<"$stderr")" ''
+}
+
 # prints TEXT COMMAND...: it succeeds quietly and prints TEXT, give or take final newlines.
 prints() {
 	quietly "${@:2}" && assert_equal "$output" "$1"

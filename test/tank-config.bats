@@ -260,12 +260,13 @@ has_synced_segment() {
 }
 
 @test "compression.type picks the codec, and --compress overrides it" {
+	numbered 1 50 >input # a pause in a pipe would end a batch
 	for codec in none gzip snappy lz4 zstd; do
 		tank-config t compression.type=$codec
-		numbered 1 50 | tank-append t -p 0
+		tank-append t -p 0 input
 	done
-	numbered 1 50 | tank-append t -p 0 --compress none
-	numbered 1 50 | tank-append t -p 0 --compress gzip
+	tank-append t -p 0 --compress none input
+	tank-append t -p 0 --compress gzip input
 	assert_equal "$(batches "$(segments t)" | cut -d' ' -f6 | xargs)" '0 1 2 3 4 0 1'
 }
 

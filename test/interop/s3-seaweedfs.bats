@@ -10,7 +10,8 @@ setup() { common_setup && use_store; }
 
 @test "SeaweedFS: push, clone, read through, take over, expire and remove" {
 	remote_topic t -p 2 -c log.segment.bytes=1200
-	numbered 1 1500 | tank-append t -p 0
+	numbered 1 1500 >input # a pause in a pipe would move the segments' bounds
+	tank-append t -p 0 input
 	numbered 1501 1510 | tank-append t -p 1
 	tank-cat t -g 'a group' -c 700 >/dev/null
 	quietly tank-sync t
